@@ -1,0 +1,100 @@
+// Package jsonfile reads the text and JSON files of a model folder, as Python
+// writes them and as editors save them.
+package jsonfile
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// The largest tokenizers and shard indexes published are about 35 MB.
+const maxSize = 256 << 20
+
+// Text returns a file's contents as UTF-8, without a byte order mark.
+func Text(folder fs.FS, name string) ([]byte, error) {
+	info, err := fs.Stat(folder, name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	if info.Size() > maxSize {
+		return nil, fmt.Errorf("%s is too large: %d bytes, over the limit of %d MiB", name, info.Size(), maxSize>>20)
+	}
+	file, err := folder.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text := make([]byte, info.Size())
+	if _, err := io.ReadFull(file, text); err != nil {
+		return nil, fmt.Errorf("reading %s: %w", name, err)
+	}
+	switch {
+	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
+		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull`", name)
+	case bytes.HasPrefix(text, []byte("\xff\xfe")), bytes.HasPrefix(text, []byte("\xfe\xff")):
+		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(text)
+	}
+	return bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")), nil
+}
+
+// Read decodes a JSON file into v. Python's NaN and Infinity read as null.
+func Read(folder fs.FS, name string, v any) error {
+	text, err := Text(folder, name)
+	if err != nil {
+		return err
+	}
+	err = json.Unmarshal(text, v)
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
+		text = nullForNonFinite(text)
+		err = json.Unmarshal(text, v)
+	}
+	if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + bytes.Count(text[:bad.Offset], []byte("\n"))
+		return fmt.Errorf("%s is not valid JSON: line %d: %w", name, line, err)
+	}
+	if bad, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s: %q cannot be a JSON %s", name, bad.Field, bad.Value)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func nullForNonFinite(text []byte) []byte {
+	out := make([]byte, 0, len(text))
+	for inString := false; len(text) > 0; {
+		n := 1
+		switch {
+		case text[0] == '"':
+			inString = !inString
+		case inString && text[0] == '\\':
+			n = min(2, len(text))
+		case !inString:
+			if word := nonFiniteWord(text); word > 0 {
+				out, text = append(out, "null"...), text[word:]
+				continue
+			}
+		}
+		out, text = append(out, text[:n]...), text[n:]
+	}
+	return out
+}
+
+func nonFiniteWord(text []byte) (length int) {
+	for _, word := range []string{"NaN", "Infinity", "-Infinity"} {
+		if bytes.HasPrefix(text, []byte(word)) {
+			return len(word)
+		}
+	}
+	return 0
+}

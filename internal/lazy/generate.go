@@ -1,0 +1,85 @@
+package lazy
+
+import (
+	"github.com/decant/decant/internal/floats"
+	"github.com/decant/decant/internal/scratch"
+	"github.com/decant/decant/tensor"
+)
+
+// Generate returns a tensor whose bytes come from fill, which is asked for
+// whole units of the given number of values, starting at value number first.
+// Only the tensor's last unit may be short.
+func Generate(name string, dtype tensor.DType, shape tensor.Shape, unit int64, fill func(dst []byte, first int64) error) tensor.Tensor {
+	t := tensor.Tensor{Name: name, DType: dtype, Shape: shape, Grain: max(unit, 1)}
+	size, unit, unitBytes := t.Size(), t.Grain, dtype.Size(t.Grain)
+	t.Data = bounded{size, func(p []byte, off int64) error {
+		start, end := off/unitBytes*unitBytes, off+int64(len(p))
+		stop := min((end+unitBytes-1)/unitBytes*unitBytes, size)
+		first := start / unitBytes * unit
+		if start == off && stop == end {
+			return fill(p, first)
+		}
+		whole, buffer := scratch.Bytes(stop - start)
+		defer buffer.Release()
+		err := fill(whole, first)
+		copy(p, whole[off-start:])
+		return err
+	}}
+	return t
+}
+
+// GenerateFloats is [Generate] for an F32 tensor.
+func GenerateFloats(name string, shape tensor.Shape, unit int64, fill func(dst []float32, first int64) error) tensor.Tensor {
+	return generateAs(name, tensor.F32, shape, unit, fill)
+}
+
+func generateAs(name string, dtype tensor.DType, shape tensor.Shape, unit int64, fill func([]float32, int64) error) tensor.Tensor {
+	width := dtype.Size(1)
+	return Generate(name, dtype, shape, unit, func(dst []byte, first int64) error {
+		values, buffer := scratch.Floats(int64(len(dst)) / width)
+		defer buffer.Release()
+		if err := fill(values, first); err != nil {
+			return err
+		}
+		return floats.Narrow(dst, values, dtype)
+	})
+}
+
+// FromFloats returns an F32 tensor of values that are already in memory.
+func FromFloats(name string, shape tensor.Shape, values []float32) tensor.Tensor {
+	if shape.Len() != int64(len(values)) {
+		return failed(tensor.Tensor{Name: name}, "%d values do not fill shape %v", len(values), shape)
+	}
+	return GenerateFloats(name, shape, 1, func(dst []float32, first int64) error {
+		copy(dst, values[first:])
+		return nil
+	})
+}
+
+// Map returns an F32 tensor of t's values, each changed in place by change.
+func Map(t tensor.Tensor, change func(values []float32)) tensor.Tensor {
+	return throughFloats(t, tensor.F32, change)
+}
+
+// Cast returns a floating-point tensor's values as F32, F16 or BF16.
+func Cast(t tensor.Tensor, dtype tensor.DType) tensor.Tensor {
+	if t.DType == dtype {
+		return t
+	}
+	return throughFloats(t, dtype, func([]float32) {})
+}
+
+func throughFloats(t tensor.Tensor, dtype tensor.DType, change func([]float32)) tensor.Tensor {
+	if t.Err != nil || !t.DType.IsFloat() {
+		return failed(t, "its type is %s, where a floating-point type is needed", t.DType)
+	}
+	out := generateAs(t.Name, dtype, t.Shape, 1, func(dst []float32, first int64) error {
+		if err := ReadFloats(t, dst, first); err != nil {
+			return err
+		}
+		change(dst)
+		return nil
+	})
+	out.Grain = t.Grain
+	return out
+}
