@@ -1,0 +1,8 @@
+package blocks
+
+const lanes = 1
+
+type tile struct{}
+
+// Fastest returns the best kernels for this processor.
+func Fastest() KernelSet { return Portable() }
