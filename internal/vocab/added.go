@@ -1,0 +1,130 @@
+package vocab
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// An addedToken is cut out of the text whole, before the algorithm sees the rest.
+type addedToken struct {
+	ID         int
+	Content    string
+	Special    bool
+	Normalized bool // whether it is matched after spaces have become spaceMark
+	Rstrip     bool
+}
+
+// UnmarshalJSON also accepts the token's bare text.
+func (a *addedToken) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, &a.Content) == nil {
+		return nil
+	}
+	type fields addedToken
+	return json.Unmarshal(data, (*fields)(a))
+}
+
+func byID(a, b addedToken) int {
+	return cmp.Or(cmp.Compare(a.ID, b.ID), strings.Compare(a.Content, b.Content))
+}
+
+// addTokens merges the three files that can list added tokens into the table. Where they disagree,
+// tokenizer_config.json wins, since that is where people rename reserved tokens.
+func (t *tokenizer) addTokens(config *settings) error {
+	var all, oldest []addedToken
+	for _, id := range slices.Sorted(maps.Keys(config.AddedByID)) {
+		a := config.AddedByID[id]
+		a.ID = id
+		all = append(all, a)
+	}
+	for text, id := range config.addedByText {
+		oldest = append(oldest, addedToken{ID: id, Content: text, Normalized: true})
+	}
+	slices.SortFunc(oldest, byID)
+	all = slices.Concat(all, t.added, oldest)
+
+	t.added = nil
+	settled := map[int]bool{}
+	var displaced []string
+	for _, a := range all {
+		if id, ok := t.id(a.Content); ok {
+			a.ID = id // transformers never gives a text a second id
+		}
+		holder := t.at(a.ID)
+		if a.Content == "" {
+			continue
+		}
+		if settled[a.ID] {
+			if holder.text != a.Content {
+				displaced = append(displaced, a.Content)
+			}
+			continue
+		}
+		if holder.kind != vacant && holder.text != a.Content {
+			displaced = append(displaced, holder.text)
+		}
+		if err := t.put(a.ID, token{a.Content, holder.score, t.typeOf(a, holder)}); err != nil {
+			return fmt.Errorf("added %w", err)
+		}
+		settled[a.ID] = true
+		t.added = append(t.added, a)
+	}
+	slices.SortFunc(t.added, byID)
+	if displaced = slices.DeleteFunc(displaced, t.has); len(displaced) > 0 {
+		slices.Sort(displaced)
+		t.warn("the tokenizer files give the same ids to different tokens; these lost theirs: %s", quoteSome(slices.Compact(displaced)))
+	}
+	return nil
+}
+
+// typeOf gives the type of an added token, whose id is holder's so far.
+func (t *tokenizer) typeOf(a addedToken, holder token) tokenType {
+	same := holder.text == a.Content
+	switch {
+	case a.Special || same && holder.kind == control:
+		return control
+	case same && (holder.kind == singleByte || holder.kind == unknown):
+		return holder.kind
+	case same && t.marksSpaces() && !a.Normalized && strings.Contains(a.Content, spaceMark):
+		// Gemma's runs of spaces. Merging finds them, and a user-defined token would be printed with its marks.
+		return normal
+	}
+	return userDefined
+}
+
+func (t *tokenizer) marksSpaces() bool { return t.algorithm == characterBPE || t.algorithm == unigram }
+
+// stripsLikePhi3 reports whether llama.cpp's rule for models named Phi-3 suits the tokenizer. The rule makes all
+// added tokens but three swallow the spaces after them, and stops the load if it misses a token that it expects.
+func (t *tokenizer) stripsLikePhi3() bool {
+	exempt := []string{"<unk>", "<s>", endOfText}
+	votes := 0
+	for _, a := range t.added {
+		switch {
+		case slices.Contains(exempt, a.Content):
+		case a.Rstrip:
+			votes++
+		default:
+			votes--
+		}
+	}
+	return votes > 0 && t.has("</s>") && !slices.ContainsFunc(exempt, func(text string) bool { return !t.has(text) })
+}
+
+var phi3 = regexp.MustCompile(`(?i)(phi)-?3`)
+
+// ModelName returns the value to write as general.name. llama.cpp tokenizes differently if that contains "phi3" or
+// "phi-3", so name is changed if it would turn this on for another tokenizer, or leave it off for Phi-3's.
+func (v *Vocabulary) ModelName(name string) string {
+	switch {
+	case !v.stripsSpaces:
+		return phi3.ReplaceAllString(name, "$1 3")
+	case !phi3.MatchString(name):
+		return strings.TrimSpace(name + " (Phi-3)")
+	}
+	return name
+}

@@ -1,0 +1,108 @@
+package vocab
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+)
+
+// A frame is the ids that a tokenizer puts around every text.
+type frame struct {
+	before, after []int
+	// between parts the two texts of a pair, such as a reranker's query and document.
+	between []int
+}
+
+// A templatePiece is a special token or, if that is nil, the place of a text.
+type templatePiece struct {
+	SpecialToken *struct{ ID string }
+}
+
+// A tokenAndID is spelled ["[SEP]", 102].
+type tokenAndID struct{ id int }
+
+func (t *tokenAndID) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(data, &[]any{new(string), &t.id}) != nil {
+		return errors.New("a special token must be a pair of text and id")
+	}
+	return nil
+}
+
+// frameOf reads the frame from a post-processor.
+func frameOf(processor *step) *frame {
+	f := new(frame)
+	for _, s := range processor.flatten() {
+		switch s.Type {
+		case "BertProcessing":
+			f = &frame{[]int{s.Cls.id}, []int{s.Sep.id}, []int{s.Sep.id}}
+		case "RobertaProcessing":
+			f = &frame{[]int{s.Cls.id}, []int{s.Sep.id}, []int{s.Sep.id, s.Sep.id}}
+		case "TemplateProcessing":
+			f = &frame{s.idsAfterText(s.Single, 0), s.idsAfterText(s.Single, 1), s.idsAfterText(s.Pair, 1)}
+		}
+	}
+	return f
+}
+
+// idsAfterText returns the special ids that follow the nth text of a template; for 0, those that open it.
+func (s *step) idsAfterText(template []templatePiece, n int) []int {
+	var ids []int
+	for _, piece := range template {
+		if piece.SpecialToken == nil {
+			n--
+		} else if n == 0 {
+			ids = append(ids, s.SpecialTokens[piece.SpecialToken.ID].IDs...)
+		}
+	}
+	return ids
+}
+
+// impliedFrame is the frame that transformers builds from the class and tokenizer_config.json.
+func impliedFrame(config *settings, class class, ids map[role]int) *frame {
+	resolve := func(roles ...role) (list []int) {
+		for _, r := range roles {
+			if id, ok := ids[r]; ok {
+				list = append(list, id)
+			}
+		}
+		return list
+	}
+	if class.after != "" {
+		return &frame{resolve(class.before), resolve(class.after), resolve(class.between...)}
+	}
+	f := new(frame)
+	if valueOr(config.AddBOS, class.before != "") {
+		f.before = resolve(bos)
+	}
+	if valueOr(config.AddEOS, false) {
+		f.after = resolve(eos)
+	}
+	return f
+}
+
+// applyFrame expresses the frame in llama.cpp's terms: it can put BOS before a text, EOS after it, and SEP
+// after that in a pair.
+func (t *tokenizer) applyFrame(s *specials, f *frame) {
+	if len(f.before) > 1 || len(f.after) > 1 {
+		t.warn("the tokenizer puts %d tokens before a text and %d after it, but llama.cpp can add only one on each side; "+
+			"put the others in the prompt", len(f.before), len(f.after))
+	}
+	if s.addBOS = len(f.before) > 0; s.addBOS {
+		s.ids[bos] = f.before[0]
+	}
+	if s.addEOS = len(f.after) > 0; s.addEOS {
+		if named, ok := s.ids[eos]; ok {
+			s.displacedEOS = IDs{named}
+		}
+		s.ids[eos] = f.after[len(f.after)-1]
+	}
+	if t.algorithm == wordPiece && s.addEOS {
+		s.ids[sep] = s.ids[eos] // here llama.cpp ends a text with SEP
+	}
+	if t.algorithm == wordPiece && !(s.addBOS && s.addEOS) {
+		t.warn("llama.cpp always puts [CLS] and [SEP] around WordPiece text, and this tokenizer does not")
+	}
+	if id, ok := s.ids[sep]; ok && len(f.between) > len(f.after) {
+		s.addSep = slices.Contains(f.between[len(f.after):], id)
+	}
+}

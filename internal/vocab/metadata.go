@@ -1,0 +1,96 @@
+package vocab
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/decant/decant/gguf"
+)
+
+func entry(key string, value any) gguf.Entry {
+	return gguf.Entry{Key: "tokenizer.ggml." + key, Value: value}
+}
+
+// metadata describes the algorithm and its tokens. It uses the table up.
+func (t *tokenizer) metadata(pre string) gguf.Metadata {
+	if t.algorithm == characterBPE || t.algorithm == unigram && t.has(byteToken(0)) {
+		t.checkByteFallback()
+	}
+	t.respell()
+	texts, scores, types := make([]string, len(t.tokens)), make([]float32, len(t.tokens)), make([]int32, len(t.tokens))
+	for id, tok := range t.tokens {
+		texts[id], scores[id], types[id] = tok.text, tok.score, int32(tok.kind)
+	}
+	m := gguf.Metadata{entry("model", string(t.algorithm)), entry("pre", pre), entry("tokens", texts), entry("token_type", types)}
+	switch t.algorithm {
+	case byteLevelBPE:
+		m = append(m, entry("merges", t.merges))
+	case characterBPE:
+		m = append(m, entry("scores", scores), entry("add_space_prefix", t.spacePrefix))
+	case unigram:
+		m = append(m, entry("scores", scores), entry("add_space_prefix", t.spacePrefix),
+			entry("remove_extra_whitespaces", t.squeezeSpaces))
+		if len(t.charsmap) > 0 {
+			m = append(m, entry("precompiled_charsmap", t.charsmap))
+		}
+	}
+	return m
+}
+
+func (t *tokenizer) checkByteFallback() {
+	if t.algorithm == unigram {
+		t.warn("llama.cpp has no byte fallback for Unigram, so a character outside the vocabulary becomes the unknown token")
+		return
+	}
+	for b := range 256 {
+		if !t.has(byteToken(b)) && !t.has(string([]byte{byte(b)})) {
+			t.warn("the vocabulary lacks the byte token %s, so llama.cpp fails on some characters outside it", byteToken(b))
+			return
+		}
+	}
+}
+
+// respell gives every id the text that llama.cpp expects. They must all differ, or it aborts.
+func (t *tokenizer) respell() {
+	clear(t.ids)
+	// Added tokens choose first: they are matched first, so an ordinary token with the same text is out of reach.
+	for _, ordinary := range []bool{false, true} {
+		for id, tok := range t.tokens {
+			if tok.kind == vacant || (tok.kind == normal) != ordinary {
+				continue
+			}
+			// llama.cpp reads a text only up to its first NUL.
+			if text := t.spelling(tok); t.has(text) || strings.Contains(text, "\x00") {
+				t.tokens[id] = token{}
+			} else {
+				t.tokens[id].text, t.ids[text] = text, int32(id)
+			}
+		}
+	}
+	for id, tok := range t.tokens {
+		if tok.kind == vacant {
+			text := fmt.Sprintf("[PAD%d]", id)
+			for t.has(text) {
+				text += "_"
+			}
+			t.tokens[id] = token{text, lastResort, unused}
+		}
+	}
+}
+
+func (t *tokenizer) spelling(tok token) string {
+	switch {
+	case t.marksSpaces() && tok.kind == userDefined: // matched in the raw text, and printed as it is
+		return strings.ReplaceAll(tok.text, spaceMark, " ")
+	case t.algorithm != wordPiece || tok.kind != normal:
+		return tok.text
+	}
+	// llama.cpp marks the pieces that start a word, where WordPiece marks the others.
+	if rest, inside := strings.CutPrefix(tok.text, t.continuation); inside && rest != "" {
+		return rest
+	}
+	if strings.HasPrefix(tok.text, "[") && strings.HasSuffix(tok.text, "]") {
+		return tok.text
+	}
+	return spaceMark + tok.text
+}

@@ -1,0 +1,197 @@
+package vocab
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/gguf"
+)
+
+// A role is a special token's job, as transformers abbreviates it.
+type role string
+
+const (
+	bos  role = "bos"
+	eos  role = "eos"
+	unk  role = "unk"
+	sep  role = "sep"
+	pad  role = "pad"
+	cls  role = "cls"
+	mask role = "mask"
+	eot  role = "eot" // end of turn
+	eom  role = "eom" // end of message: the turn goes on after a tool has answered
+)
+
+// namedRoles are those that tokenizer_config.json can name, in the order in which transformers adds them.
+var namedRoles = []role{bos, eos, unk, sep, pad, cls, mask}
+
+// turnEnders and textEnders are the tokens that llama.cpp b9222 stops at by name, whatever the file says.
+var (
+	turnEnders = []string{
+		"<|eot_id|>", "<|im_end|>", "<|return|>", "<|end|>", "<end_of_turn>", "<turn|>", "<end_of_utterance>", "<EOT>", "[EOT]",
+	}
+	textEnders = []string{
+		endOfText, "<|end_of_text|>", "</s>", "<eos>", "[EOS]", "<｜end▁of▁sentence｜>",
+		"<|eom_id|>", "<|call|>", "<|calls|>", "<|flush|>", "<|tool_response>",
+	}
+)
+
+// specials holds the ids by role, and which of them llama.cpp is to add to a text.
+type specials struct {
+	ids                    map[role]int
+	addBOS, addEOS, addSep bool
+	displacedEOS           IDs // the tokenizer's eos_token, if texts end with another
+}
+
+// assignRoles finds each role's token: by the tokenizer's settings, its class, config.json, then the vocabulary file.
+func (t *tokenizer) assignRoles(config *settings, opts Options) *specials {
+	class := t.classFor(config)
+	s := &specials{ids: map[role]int{}}
+	fromModel := map[role]IDs{bos: opts.BOS, eos: slices.Concat(opts.EOS, config.generationEOS), pad: opts.Pad}
+	for _, r := range namedRoles {
+		text, set := config.named[r]
+		if (!set || text == "" && r == unk && t.algorithm != byteLevelBPE) && t.has(class.named[r]) {
+			text = class.named[r]
+		}
+		if id, ok := t.makeSpecial(text); ok {
+			s.ids[r] = id
+		} else if ids := fromModel[r]; len(ids) > 0 && t.at(ids[0]).kind != vacant {
+			s.ids[r] = ids[0]
+		} else if id, ok := t.id(t.named[r]); ok {
+			s.ids[r] = id
+		}
+	}
+	for _, text := range config.otherSpecials {
+		if id, ok := t.id(text); !ok || !t.isAdded(id) { // an added token has said for itself whether it is special
+			t.makeSpecial(text)
+		}
+	}
+	if id, ok := t.id(t.named[unk]); ok && t.algorithm != byteLevelBPE {
+		s.ids[unk] = id // the one that the algorithm falls back on
+	}
+	if id, ok := s.ids[unk]; ok && t.algorithm != byteLevelBPE {
+		t.tokens[id].kind = unknown
+	}
+
+	f := t.frame
+	if f == nil || class.after != "" && len(f.after) == 0 {
+		f = impliedFrame(config, class, s.ids)
+	} else if len(f.before) == 0 && valueOr(config.AddBOS, false) {
+		t.warn("tokenizer_config.json asks for a BOS token but tokenizer.json adds none, so transformers 5 adds none " +
+			"and neither will llama.cpp; to add it, run with --override-kv tokenizer.ggml.add_bos_token=bool:true")
+	}
+	t.applyFrame(s, f)
+	return s
+}
+
+func (t *tokenizer) isAdded(id int) bool {
+	_, found := slices.BinarySearchFunc(t.added, id, func(a addedToken, id int) int { return a.ID - id })
+	return found
+}
+
+// makeSpecial marks a token as special. One that is missing takes the next id, as it does in transformers.
+func (t *tokenizer) makeSpecial(text string) (int, bool) {
+	if text == "" || !t.has(text) && t.push(token{text: text, kind: control}) != nil {
+		return 0, false
+	}
+	id, _ := t.id(text)
+	t.tokens[id].kind = control
+	return id, true
+}
+
+// assignStops completes the roles once the table is final, and returns the ids that end a reply.
+func (t *tokenizer) assignStops(s *specials, listed IDs, template string) []int {
+	for r, id := range s.ids {
+		if t.at(id).kind == vacant {
+			delete(s.ids, r)
+		}
+	}
+	var stops []int
+	stopAt := func(id int, ok bool) {
+		if ok && t.at(id).kind != vacant && !slices.Contains(stops, id) && len(stops) < maxStops {
+			stops = append(stops, id)
+		}
+	}
+	own, hasEOS := s.ids[eos]
+	stopAt(own, hasEOS)
+	for _, id := range slices.Concat(s.displacedEOS, listed) {
+		stopAt(id, true)
+	}
+	for _, text := range turnEnders {
+		if id, ok := t.id(text); ok && strings.Contains(template, text) {
+			stopAt(id, true)
+			break
+		}
+	}
+	if len(stops) == 0 {
+		for _, text := range slices.Concat(textEnders, turnEnders) {
+			stopAt(t.id(text))
+		}
+	}
+
+	// A role that the file leaves out gets an id from some other vocabulary: 11, a comma, in byte-level BPE.
+	_, hasBOS := s.ids[bos]
+	s.addBOS, s.addEOS = s.addBOS && hasBOS, s.addEOS && hasEOS
+	if len(stops) == 0 {
+		t.warn("the folder names no EOS token, so llama.cpp will stop at a token of its own choice; " +
+			"set eos_token in tokenizer_config.json")
+		return nil
+	}
+	s.ids[eos] = stops[0]
+	if !hasBOS && t.algorithm != unigram {
+		s.ids[bos] = stops[0]
+	}
+	t.placeStops(s, stops)
+	return stops
+}
+
+// maxStops is far more than any model lists.
+const maxStops = 256
+
+// placeStops fills EOT and EOM. Beside EOS, they are the only way to stop llama.cpp at a token it does not know by name.
+func (t *tokenizer) placeStops(s *specials, stops []int) {
+	free := []role{eot, eom}
+	var lost []string
+	for _, id := range stops[1:] {
+		switch text := t.tokens[id].text; {
+		case slices.Contains(turnEnders, text) || slices.Contains(textEnders, text):
+		case len(free) > 0:
+			s.ids[free[0]], free = id, free[1:]
+		default:
+			lost = append(lost, text)
+		}
+	}
+	if len(lost) > 0 {
+		t.warn("GGUF has room for three end tokens, so llama.cpp will not stop at %s unless they are given as stop strings",
+			quoteSome(lost))
+	}
+	for _, r := range free {
+		names := map[role][]string{eot: turnEnders, eom: {"<|eom_id|>"}}[r]
+		if i := slices.IndexFunc(stops, func(id int) bool { return slices.Contains(names, t.tokens[id].text) }); i >= 0 {
+			s.ids[r] = stops[i]
+		}
+	}
+}
+
+func (s *specials) metadata(stops []int) gguf.Metadata {
+	var m gguf.Metadata
+	for _, key := range []struct {
+		role role
+		name string
+	}{
+		{bos, "bos"}, {eos, "eos"}, {eot, "eot"}, {eom, "eom"}, {unk, "unknown"}, {pad, "padding"}, {mask, "mask"},
+		{sep, "seperator"}, //nolint:misspell // so in GGUF
+	} {
+		if id, ok := s.ids[key.role]; ok {
+			m = append(m, entry(key.name+"_token_id", uint32(id)))
+		}
+	}
+	if len(stops) > 1 {
+		var ids []int32
+		for _, id := range stops {
+			ids = append(ids, int32(id))
+		}
+		m = append(m, entry("eos_token_ids", ids)) // Ollama's key, which has room for all
+	}
+	return append(m, entry("add_bos_token", s.addBOS), entry("add_eos_token", s.addEOS), entry("add_sep_token", s.addSep))
+}

@@ -1,0 +1,148 @@
+package vocab
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// spaceMark is how SentencePiece writes a space.
+const spaceMark = "▁"
+
+// A step is a normalizer, pre-tokenizer, post-processor or decoder of tokenizer.json. Its type says which fields apply.
+type step struct {
+	Type string
+
+	Normalizers, Pretokenizers, Processors, Decoders []*step
+
+	Pattern          struct{ Regex, String string }
+	Behavior         string
+	Invert           bool
+	Content, Prepend string
+	Replacement      string
+	PrependScheme    string `json:"prepend_scheme"`
+	AddPrefixSpace   *bool  `json:"add_prefix_space"`
+	UseRegex         *bool  `json:"use_regex"`
+	IndividualDigits bool   `json:"individual_digits"`
+	Charsmap         []byte `json:"precompiled_charsmap"`
+
+	Lowercase          *bool
+	StripAccents       *bool `json:"strip_accents"`
+	HandleChineseChars *bool `json:"handle_chinese_chars"`
+
+	Single, Pair  []templatePiece
+	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
+	Cls, Sep      tokenAndID
+}
+
+// flatten lists the steps in order, however their sequences nest.
+func (s *step) flatten() []*step {
+	if s == nil {
+		return nil
+	}
+	if s.Type != "Sequence" {
+		return []*step{s}
+	}
+	var steps []*step
+	for _, inner := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Processors, s.Decoders) {
+		steps = append(steps, inner.flatten()...)
+	}
+	return steps
+}
+
+func (s *step) isByteLevel() bool { return s.Type == "ByteLevel" }
+
+func valueOr(setting *bool, fallback bool) bool {
+	if setting == nil {
+		return fallback
+	}
+	return *setting
+}
+
+// cannotHonour warns of a step that llama.cpp leaves out whatever the file says.
+func (t *tokenizer) cannotHonour(s *step) {
+	// Nearly all text is in NFC already, and a warning on every Qwen would teach people to skip warnings.
+	if s.Type != "NFC" {
+		t.warn("llama.cpp cannot apply the tokenizer's %.200q step, so text that it would change gets other tokens", s.describe())
+	}
+}
+
+func (t *tokenizer) followByteLevelSteps(normalizers, splitters []*step) {
+	for _, s := range normalizers {
+		t.cannotHonour(s)
+	}
+	t.splitter = []string{}
+	for _, s := range splitters {
+		t.splitter = append(t.splitter, s.describe())
+		t.spacePrefix = t.spacePrefix || s.isByteLevel() && valueOr(s.AddPrefixSpace, false)
+	}
+}
+
+func (t *tokenizer) followSentencePieceSteps(steps []*step, config *settings) error {
+	marksSpaces := false
+	for _, s := range steps {
+		switch isUnigram := t.algorithm == unigram; {
+		case s.Type == "Metaspace" && s.Replacement == spaceMark:
+			marksSpaces = true
+			t.spacePrefix = t.spacePrefix || s.PrependScheme != "never" && valueOr(s.AddPrefixSpace, true)
+		case s.Type == "Prepend" && (s.Prepend == spaceMark || s.Prepend == " "):
+			t.spacePrefix = true
+		case s.Type == "Replace" && cmp.Or(s.Pattern.String, s.Pattern.Regex) == " " && s.Content == spaceMark:
+			marksSpaces = true
+		case s.Type == "Split" && s.Pattern.String == " " && marksSpaces:
+			// Gemma's, which finds no space left to split at.
+		case isUnigram && s.Type == "Precompiled":
+			t.charsmap = s.Charsmap
+		case isUnigram && (s.Type == "WhitespaceSplit" || s.Type == "Strip" || s.Type == "Replace" && s.Pattern.Regex == " {2,}"):
+			t.squeezeSpaces = true
+		default:
+			t.cannotHonour(s)
+		}
+	}
+	if !marksSpaces {
+		return fmt.Errorf("the tokenizer neither works on bytes nor writes spaces as %q, and GGUF has no other kind", spaceMark)
+	}
+	if config.class.obeysPrefixSetting {
+		t.spacePrefix = valueOr(config.AddPrefixSpace, t.spacePrefix)
+	}
+	return checkCharsmap(t.charsmap)
+}
+
+func (t *tokenizer) followWordPieceSteps(steps []*step, config *settings) {
+	lowercase, stripAccents, splitChinese := false, false, false
+	for _, s := range steps {
+		switch s.Type {
+		case "BertNormalizer":
+			lowercase = valueOr(s.Lowercase, true)
+			stripAccents = valueOr(s.StripAccents, lowercase)
+			splitChinese = valueOr(s.HandleChineseChars, true)
+		case "Lowercase":
+			lowercase = true
+		case "StripAccents":
+			stripAccents = true
+		case "BertPreTokenizer", "NFD":
+		default:
+			t.cannotHonour(s)
+		}
+	}
+	t.checkWordPiece(valueOr(config.DoLowerCase, lowercase), stripAccents, splitChinese)
+}
+
+// checkWordPiece compares the settings with the only ones that llama.cpp has.
+func (t *tokenizer) checkWordPiece(lowercase, stripAccents, splitChinese bool) {
+	var forced []string
+	if !lowercase {
+		forced = append(forced, "lowercases")
+	}
+	if !stripAccents {
+		forced = append(forced, "strips accents")
+	}
+	if !splitChinese {
+		forced = append(forced, "splits Chinese into characters")
+	}
+	if len(forced) > 0 {
+		t.warn("llama.cpp b9222 always %s before WordPiece, and this tokenizer does not, so such text gets other tokens",
+			strings.Join(forced, " and "))
+	}
+}

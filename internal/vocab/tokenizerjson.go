@@ -1,0 +1,195 @@
+package vocab
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"slices"
+	"strings"
+)
+
+// A definition is the content of a tokenizer.json. The tokens and merges go straight into the tokenizer.
+type definition struct {
+	tokenizer
+	normalizer, preTokenizer, postProcessor, decoder *step
+
+	modelType  string
+	scored     bool // whether the vocabulary is a list of tokens with scores
+	hasMerges  bool
+	unkToken   string
+	unkID      *int
+	wordSuffix string
+}
+
+func readTokenizerJSON(folder fs.FS, name string, config *settings) (*tokenizer, error) {
+	d := new(definition)
+	return &d.tokenizer, readFile(folder, name, func(r *bufio.Reader) error {
+		if err := walkJSON(r, d.read); err != nil {
+			return err
+		}
+		return d.interpret(config)
+	})
+}
+
+func (d *definition) read(s stream) error {
+	small := map[string]any{
+		"added_tokens": &d.added, "normalizer": &d.normalizer, "pre_tokenizer": &d.preTokenizer,
+		"post_processor": &d.postProcessor, "decoder": &d.decoder,
+	}
+	return s.object(func(key string) error {
+		switch {
+		case key == "model":
+			return d.readModel(s)
+		case small[key] != nil:
+			return s.decode(small[key])
+		}
+		return s.SkipValue()
+	})
+}
+
+func (d *definition) readModel(s stream) error {
+	small := map[string]any{
+		"type": &d.modelType, "unk_token": &d.unkToken, "unk_id": &d.unkID, "ignore_merges": &d.ignoreMerges,
+		"continuing_subword_prefix": &d.continuation, "end_of_word_suffix": &d.wordSuffix,
+	}
+	return s.object(func(key string) error {
+		switch {
+		case key == "vocab" && s.PeekKind() == '[':
+			d.scored = true
+			return d.readScoredTokens(s)
+		case key == "vocab":
+			return d.readTokenIDs(s)
+		case key == "merges":
+			d.hasMerges = true
+			return d.readMerges(s)
+		case small[key] != nil:
+			return s.decode(small[key])
+		}
+		return s.SkipValue()
+	})
+}
+
+// readTokenIDs reads an object from token to id.
+func (t *tokenizer) readTokenIDs(s stream) error {
+	return s.object(func(text string) error {
+		number, err := s.number()
+		if err != nil {
+			return err
+		}
+		if number != math.Trunc(number) || number < 0 || number >= maxTokens {
+			return fmt.Errorf("token %.40q has id %v; ids are whole numbers below %d", text, number, maxTokens)
+		}
+		id := int(number)
+		if other := t.at(id); other.kind != vacant && other.text != text {
+			return fmt.Errorf("tokens %.40q and %.40q both have id %d", other.text, text, id)
+		}
+		return t.put(id, token{text: text, kind: normal})
+	})
+}
+
+func (t *tokenizer) readScoredTokens(s stream) error {
+	return s.list(func() error {
+		text, score, err := pair(s, s.number)
+		if err != nil {
+			return err
+		}
+		return t.push(token{text, float32(score), normal})
+	})
+}
+
+// readMerges reads "left right" strings, or the pairs that newer files hold.
+func (t *tokenizer) readMerges(s stream) error {
+	return s.list(func() error {
+		if s.PeekKind() != '[' {
+			merge, err := s.text()
+			t.merges = append(t.merges, merge)
+			return err
+		}
+		left, right, err := pair(s, s.text)
+		// GGUF cannot spell a half with a space in it. None is lost: spaces are replaced before merging starts.
+		if !strings.Contains(left, " ") && !strings.Contains(right, " ") {
+			t.merges = append(t.merges, left+" "+right)
+		}
+		return err
+	})
+}
+
+// interpret decides which of llama.cpp's algorithms the definition describes, and with which settings.
+func (d *definition) interpret(config *settings) error {
+	if len(d.tokens) == 0 {
+		return errors.New("there is no model.vocab with tokens in it")
+	}
+	d.named = map[role]string{unk: d.unkToken}
+	if d.unkID != nil {
+		d.named[unk] = d.at(*d.unkID).text
+	}
+	d.frame = frameOf(d.postProcessor)
+	preparation := slices.Concat(d.normalizer.flatten(), d.preTokenizer.flatten())
+
+	// Old files leave the type out.
+	switch kind := d.modelType; {
+	case d.scored && (kind == "Unigram" || kind == ""):
+		d.algorithm = unigram
+	case !d.hasMerges && d.continuation != "" && (kind == "WordPiece" || kind == ""):
+		d.algorithm = wordPiece
+		d.followWordPieceSteps(preparation, config)
+		return nil
+	case !d.hasMerges || kind != "BPE" && kind != "":
+		return fmt.Errorf("the model has type %.40q; GGUF needs BPE with merges, Unigram or WordPiece", kind)
+	case d.continuation != "" || d.wordSuffix != "":
+		return fmt.Errorf("GGUF has no BPE that marks parts of words with %.40q", d.continuation+d.wordSuffix)
+	case slices.ContainsFunc(slices.Concat(preparation, d.decoder.flatten()), (*step).isByteLevel):
+		d.algorithm = byteLevelBPE
+		d.followByteLevelSteps(d.normalizer.flatten(), d.preTokenizer.flatten())
+		return d.eachMerge(func(int, int) {})
+	default:
+		d.algorithm = characterBPE
+		if err := d.scoreByMerges(); err != nil {
+			return err
+		}
+	}
+	d.markBytes()
+	return d.followSentencePieceSteps(preparation, config)
+}
+
+// eachMerge gives visit the rank of every merge and the id of the token that it makes.
+func (t *tokenizer) eachMerge(visit func(rank, id int)) error {
+	var joined []byte
+	for rank, merge := range t.merges {
+		left, right, _ := strings.Cut(merge, " ")
+		if left == "" || right == "" {
+			return fmt.Errorf("merge %.40q is not two tokens with a space between them", merge)
+		}
+		joined = append(append(joined[:0], left...), right...)
+		id, ok := t.ids[string(joined)]
+		if !ok {
+			return fmt.Errorf("merge %.40q makes a token that the vocabulary lacks; the two do not belong together", merge)
+		}
+		visit(rank, int(id))
+	}
+	return nil
+}
+
+// scoreByMerges turns merges into scores: llama.cpp joins whichever neighbours make the token that scores highest.
+func (t *tokenizer) scoreByMerges() error {
+	for id := range t.tokens {
+		t.tokens[id].score = lastResort
+	}
+	err := t.eachMerge(func(rank, id int) {
+		t.tokens[id].score = max(t.tokens[id].score, float32(-rank))
+	})
+	t.merges = nil
+	return err
+}
+
+func byteToken(b int) string { return fmt.Sprintf("<0x%02X>", b) }
+
+func (t *tokenizer) markBytes() {
+	for b := range 256 {
+		if id, ok := t.id(byteToken(b)); ok {
+			t.tokens[id].kind = singleByte
+		}
+	}
+}

@@ -1,0 +1,170 @@
+// Package vocab turns the tokenizer files of a model folder into the tokenizer.* metadata of a GGUF file.
+//
+// It never tokenizes. It describes the tokenizer so that llama.cpp gives the ids that transformers gives, and
+// warns where no description can.
+package vocab
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/decant/decant/gguf"
+)
+
+// Options holds what the rest of the model, and the user, say about the vocabulary.
+type Options struct {
+	// Rows is the number of embedding rows. The vocabulary is padded or cut to it.
+	Rows int
+	// ModelType is config.json's model_type. It implies a tokenizer class when the folder names none.
+	ModelType string
+	// BOS, EOS and Pad are config.json's ids. The tokenizer's own files take precedence.
+	BOS, EOS, Pad IDs
+	// Name is the model's name, which hints at whether it needs a chat template.
+	Name string
+	// PreTokenizer, if set, is written as tokenizer.ggml.pre whatever the files say.
+	PreTokenizer string
+	// ChatTemplate, if set, is the text that replaces the default chat template.
+	ChatTemplate string
+}
+
+// IDs is a token id setting. In JSON it is null, a number or a list of numbers.
+type IDs []int
+
+// UnmarshalJSON accepts all three forms.
+func (ids *IDs) UnmarshalJSON(data []byte) error {
+	var list []float64
+	if json.Unmarshal(data, &list) != nil {
+		list = make([]float64, 1)
+		if json.Unmarshal(data, &list[0]) != nil {
+			return fmt.Errorf("a token id must be a number or a list of numbers, not %.40q", data)
+		}
+	}
+	*ids = nil
+	for _, id := range list {
+		if id >= 0 && id < maxTokens { // -1 is a common way to say "none"
+			*ids = append(*ids, int(id))
+		}
+	}
+	return nil
+}
+
+// Vocabulary is a tokenizer as GGUF describes it.
+type Vocabulary struct {
+	// Metadata holds the tokenizer.* keys, but for token_type_count, which belongs to the model.
+	Metadata gguf.Metadata
+	// Stops are the tokens that end a reply, the EOS token first.
+	Stops []string
+	// Warnings tell the user what llama.cpp will do differently, and what was left out.
+	Warnings []string
+
+	stripsSpaces bool // whether special tokens swallow the spaces after them, as Phi-3's do
+}
+
+// An algorithm is a value of tokenizer.ggml.model.
+type algorithm string
+
+const (
+	byteLevelBPE algorithm = "gpt2"
+	characterBPE algorithm = "llama" // SentencePiece's BPE, with byte fallback
+	unigram      algorithm = "t5"
+	wordPiece    algorithm = "bert"
+)
+
+// A tokenizer is what every generation of files is read into.
+type tokenizer struct {
+	table
+	algorithm algorithm
+	added     []addedToken
+	named     map[role]string // the special tokens that the vocabulary file itself names
+	frame     *frame          // nil if the vocabulary file does not say
+
+	merges       []string // "left right", by rank
+	splitter     []string // the steps of the pre-tokenizer, as describe spells them; nil if unknown
+	ignoreMerges bool     // whether a word that is a token skips merging
+
+	spacePrefix   bool // whether a space is put before the text
+	squeezeSpaces bool
+	charsmap      []byte // SentencePiece's compiled normalization rules
+
+	continuation string // WordPiece's mark for a piece inside a word
+
+	warnings []string
+}
+
+func (t *tokenizer) warn(format string, args ...any) {
+	t.warnings = append(t.warnings, fmt.Sprintf(format, args...))
+}
+
+// A source is a file that can hold a vocabulary.
+type source struct {
+	name string
+	read func(folder fs.FS, name string, config *settings) (*tokenizer, error)
+}
+
+// sources is in order of precedence: like transformers, it believes tokenizer.json over the older files.
+var sources = []source{
+	{"tokenizer.json", readTokenizerJSON},
+	{"tokenizer.model", readTokenizerModel},
+	{"spiece.model", readSentencePiece},
+	{"sentencepiece.bpe.model", readFairseqSentencePiece},
+	{"vocab.json", readVocabAndMerges},
+	{"vocab.txt", readWordList},
+}
+
+// Load reads the tokenizer files at the top of folder.
+func Load(folder fs.FS, opts Options) (*Vocabulary, error) {
+	if opts.Rows < 1 || opts.Rows > maxTokens {
+		return nil, fmt.Errorf("the embedding has %d rows; a vocabulary needs between 1 and %d", opts.Rows, maxTokens)
+	}
+	config, err := readSettings(folder, opts.ModelType)
+	if err != nil {
+		return nil, err
+	}
+	t, err := readTokenizer(folder, config)
+	if err != nil {
+		return nil, err
+	}
+	templates, err := readTemplates(folder, config, opts.ChatTemplate)
+	if err != nil {
+		return nil, err
+	}
+	pre, err := t.choosePreTokenizer(opts.PreTokenizer)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.addTokens(config); err != nil {
+		return nil, err
+	}
+	special := t.assignRoles(config, opts)
+	if err := t.fit(opts.Rows); err != nil {
+		return nil, err
+	}
+	stops := t.assignStops(special, slices.Concat(opts.EOS, config.generationEOS), templates[defaultTemplate])
+	t.checkChatTemplate(templates, opts.Name, stops)
+
+	v := &Vocabulary{stripsSpaces: t.stripsLikePhi3()}
+	for _, id := range stops {
+		v.Stops = append(v.Stops, t.tokens[id].text)
+	}
+	v.Metadata = slices.Concat(t.metadata(pre), special.metadata(stops), templates.metadata())
+	v.Warnings = t.warnings
+	return v, nil
+}
+
+func readTokenizer(folder fs.FS, config *settings) (*tokenizer, error) {
+	for _, s := range sources {
+		if _, err := fs.Stat(folder, s.name); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		t, err := s.read(folder, s.name, config)
+		if err == nil && len(t.tokens) == 0 {
+			err = fmt.Errorf("%s holds no tokens", s.name)
+		}
+		return t, err
+	}
+	return nil, errors.New("the folder has no tokenizer, and a GGUF file needs one: copy tokenizer.json and " +
+		"tokenizer_config.json (or tokenizer.model, vocab.json and merges.txt, or vocab.txt) from the base model")
+}

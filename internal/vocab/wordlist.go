@@ -1,0 +1,51 @@
+package vocab
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// readVocabAndMerges reads GPT-2's pair of files. How text is split is then up to the tokenizer class.
+func readVocabAndMerges(folder fs.FS, name string, config *settings) (*tokenizer, error) {
+	t := &tokenizer{algorithm: byteLevelBPE, splitter: config.class.splitter, spacePrefix: valueOr(config.AddPrefixSpace, false)}
+	err := readFile(folder, name, func(r *bufio.Reader) error { return walkJSON(r, t.readTokenIDs) })
+	if err != nil {
+		return nil, err
+	}
+	err = readFile(folder, "merges.txt", func(r *bufio.Reader) error {
+		err := eachLine(r, func(line string) error {
+			if line = strings.Trim(line, " \t"); line != "" && !strings.HasPrefix(line, "#version") {
+				t.merges = append(t.merges, line)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return t.eachMerge(func(int, int) {})
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%s needs merges.txt beside it; copy that, or tokenizer.json, from the base model", name)
+	}
+	return t, err
+}
+
+// readWordList reads BERT's vocab.txt, in which a token's id is the number of its line.
+func readWordList(folder fs.FS, name string, config *settings) (*tokenizer, error) {
+	t := &tokenizer{algorithm: wordPiece, continuation: "##"}
+	lowercase := valueOr(config.DoLowerCase, true)
+	t.checkWordPiece(lowercase, valueOr(config.StripAccents, lowercase), valueOr(config.SplitChinese, true))
+	return t, readFile(folder, name, func(r *bufio.Reader) error {
+		return eachLine(r, func(line string) error {
+			if !utf8.ValidString(line) {
+				return errors.New("the text is not UTF-8")
+			}
+			return t.push(token{text: strings.TrimRightFunc(line, unicode.IsSpace), kind: normal})
+		})
+	})
+}
