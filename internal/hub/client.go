@@ -1,0 +1,133 @@
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// What a pipeline should use on a source that is streamed: enough requests in
+// flight to hide their latency, each long enough to be worth its round trip.
+const (
+	Workers  = 8
+	RunBytes = 4 << 20
+)
+
+// Options configure a [Client] beyond what the environment says.
+type Options struct {
+	// UserAgent is sent with every request. The default is "decant".
+	UserAgent string
+
+	// Warn, if not nil, is told of long waits and of fallbacks. It may be
+	// called from several goroutines at once.
+	Warn func(message string)
+}
+
+// A Client opens repositories. Its snapshots share connections and one budget
+// of read-ahead, and a revision means the same commit for as long as it lives.
+// It may be used from several goroutines at once.
+type Client struct {
+	settings
+	options   Options
+	transport *http.Transport
+	ahead     readAhead
+	sleep     func(context.Context, time.Duration) error
+
+	mu       sync.Mutex
+	listings map[Source]*listing
+}
+
+// NewClient reads the HF_* and proxy variables. It opens no connection.
+func NewClient(options Options) (*Client, error) {
+	s, err := readSettings()
+	if err != nil {
+		return nil, err
+	}
+	options.UserAgent = cmp.Or(options.UserAgent, "decant")
+	// HTTP/2 would put every range on one connection, and buffer megabytes for each.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	return &Client{
+		settings: s,
+		options:  options,
+		transport: &http.Transport{
+			Proxy:                  http.ProxyFromEnvironment,
+			Protocols:              &protocols,
+			MaxIdleConnsPerHost:    64,
+			IdleConnTimeout:        time.Minute,
+			TLSHandshakeTimeout:    s.timeout,
+			MaxResponseHeaderBytes: 1 << 20,
+		},
+		sleep:    sleep,
+		listings: map[Source]*listing{},
+	}, nil
+}
+
+// Open returns the whole repository that src is in, at one commit, having
+// checked that src.Path is there. Cancelling ctx fails the snapshot's reads.
+func (c *Client) Open(ctx context.Context, src Source) (*Snapshot, error) {
+	files, err := c.pin(ctx, src)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := files.stat("open", src.Path); err != nil {
+		return nil, files.explainMissing(src)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	return &Snapshot{client: c, source: src, listing: files, ctx: ctx, cancel: cancel, remotes: map[string]*remote{}}, nil
+}
+
+// pin lists a revision the first time that it is asked for.
+func (c *Client) pin(ctx context.Context, src Source) (*listing, error) {
+	src.Path = ""
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if files, ok := c.listings[src]; ok {
+		return files, nil
+	}
+	files, err := c.list(ctx, src)
+	if err == nil {
+		c.listings[src] = files
+	}
+	return files, err
+}
+
+// list asks the hub, since a branch may have moved, and falls back on the
+// cache in the cases where huggingface_hub does.
+func (c *Client) list(ctx context.Context, src Source) (*listing, error) {
+	cache := c.cacheOf(src)
+	commit := cache.commit(src.Revision)
+	if c.offline && commit == "" {
+		return nil, fmt.Errorf("revision %q of %s is not in the cache at %q, and HF_HUB_OFFLINE is set: unset it, or run `hf download %s` first",
+			src.Revision, src.Repo, c.cache, src.Repo)
+	}
+	if !c.offline {
+		attempts := openAttempts
+		if commit != "" {
+			attempts = 2
+		}
+		files, err := c.listRemote(ctx, src, attempts)
+		if err == nil || commit == "" || ctx.Err() != nil || errors.Is(err, ErrNoRevision) {
+			return files, err
+		}
+		c.warn("using commit %.12s of %s from the cache, because: %v", commit, src.Repo, err)
+	}
+	files, err := cache.list(commit)
+	if err != nil {
+		return nil, err
+	}
+	if absent := cache.absent(files); len(absent) > 0 {
+		c.warn("the cache lacks %d of the small files of %s, so they are not used: %q", len(absent), src.Repo, absent[:min(len(absent), 8)])
+	}
+	return files, nil
+}
+
+func (c *Client) warn(format string, args ...any) {
+	if c.options.Warn != nil {
+		c.options.Warn(fmt.Sprintf(format, args...))
+	}
+}

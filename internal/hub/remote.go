@@ -1,0 +1,242 @@
+package hub
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// A file of this size takes so few requests that finding its address first
+// would not pay, and this much of a body may be read just to get past it.
+const smallFile = 1 << 20
+
+var contentRange = regexp.MustCompile(`^bytes (\d{1,18})-(\d{1,18})/(\d{1,18}|\*)$`)
+
+// errRangeIgnored says that the bytes wanted are far into an answer that holds the whole file.
+var errRangeIgnored = errors.New("the server ignores Range")
+
+// A remote is a file on the hub, shared by everyone who has it open.
+type remote struct {
+	*Snapshot
+	name  string
+	size  int64
+	url   *url.URL // on the hub, by commit
+	spool spool
+
+	locating sync.Mutex
+	target   *url.URL // where url last led, usually a signed address on a CDN
+
+	tags sync.Map // the first ETag from each host
+}
+
+func newRemote(s *Snapshot, e *entry) *remote {
+	place := s.source.webPath() + "/resolve/" + s.Commit() + "/" + e.path
+	return &remote{Snapshot: s, name: e.path, size: e.size, url: s.client.url(strings.Split(place, "/")...)}
+}
+
+// ReadAt fills p, which an io.SectionReader has cut to lie inside the file.
+func (r *remote) ReadAt(p []byte, off int64) (int, error) {
+	if err := r.client.ahead.read(r, p, off); err != nil {
+		return 0, fmt.Errorf("downloading %q: %w", r.name, r.client.explain(r.source, err))
+	}
+	return len(p), nil
+}
+
+// fetch fills p from the server, resuming wherever an answer breaks off.
+func (r *remote) fetch(p []byte, off int64) error {
+	if !r.spool.inUse.Load() {
+		err := r.client.retry(r.ctx, readAttempts, func() (bool, error) {
+			// A server may send less than it was asked for.
+			for progress := false; len(p) > 0; progress = true {
+				n, err := r.fetchOnce(p, off)
+				p, off = p[n:], off+int64(n)
+				if err != nil {
+					return progress || n > 0, err
+				}
+			}
+			return true, nil
+		})
+		if !errors.Is(err, errRangeIgnored) {
+			return err
+		}
+	}
+	return r.spool.read(r, p, off)
+}
+
+func (r *remote) fetchOnce(p []byte, off int64) (int, error) {
+	a, err := r.request(off, off+int64(len(p)))
+	if err != nil {
+		return 0, err
+	}
+	defer a.close()
+	if off-a.next > smallFile {
+		return 0, errRangeIgnored
+	}
+	if err := a.skipTo(off); err != nil {
+		return 0, err
+	}
+	return a.read(p[:min(int64(len(p)), a.end-off)])
+}
+
+// request asks for bytes from..to. The answer holds the first of them, and may
+// start before it.
+func (r *remote) request(from, to int64) (*answer, error) {
+	header := http.Header{"Accept-Encoding": {"identity"}, "Range": {fmt.Sprintf("bytes=%d-%d", from, to-1)}}
+	target, err := r.locate()
+	if err != nil {
+		return nil, err
+	}
+	response, err := r.client.get(r.ctx, target, header)
+	if _, again := temporary(err); err != nil && target != r.url {
+		// A signed address expires, and each CDN says so in its own way. Only the
+		// hub can tell whether the file is really out of reach.
+		r.forget(target, err)
+		if !again {
+			response, err = r.client.get(r.ctx, r.url, header)
+		}
+	}
+	if refusal, ok := errors.AsType[*statusError](err); ok && refusal.status == http.StatusRequestedRangeNotSatisfiable {
+		return nil, fmt.Errorf("%w: it is shorter than %d bytes", ErrChanged, r.size)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a, err := r.accept(response, from)
+	if err != nil {
+		response.Body.Close()
+	}
+	return a, err
+}
+
+// locate returns the address to send ranges to. Going there directly saves a
+// round trip for each, and keeps them out of the hub's rate limit. As in
+// huggingface_hub it comes from a HEAD with no Range, so it is good for any range.
+func (r *remote) locate() (*url.URL, error) {
+	if r.size <= smallFile {
+		return r.url, nil
+	}
+	r.locating.Lock()
+	defer r.locating.Unlock()
+	if r.target != nil {
+		return r.target, nil
+	}
+	response, err := r.client.follow(r.ctx, http.MethodHead, r.url, http.Header{"Accept-Encoding": {"identity"}}, r.client.isHub)
+	if _, again := temporary(err); again {
+		return nil, err
+	} else if err != nil {
+		// Some mirrors know only GET. A real refusal will come again.
+		r.target = r.url
+		return r.url, nil
+	}
+	response.Body.Close()
+	if err := r.checkCommit(response); err != nil {
+		return nil, err
+	}
+	if r.target = response.Request.URL; response.StatusCode/100 == 3 {
+		r.target, _ = response.Location()
+	}
+	return r.target, nil
+}
+
+// forget makes the next request find a new address, unless another has already,
+// or the server at this one only asked for patience.
+func (r *remote) forget(target *url.URL, cause error) {
+	if wait, _ := temporary(cause); wait > 0 {
+		return
+	}
+	r.locating.Lock()
+	defer r.locating.Unlock()
+	if r.target == target {
+		r.target = nil
+	}
+}
+
+func (r *remote) checkCommit(response *http.Response) error {
+	if commit := response.Header.Get("X-Repo-Commit"); commit != "" && commit != r.Commit() {
+		return fmt.Errorf("%w: it is from commit %.40q, not %s", ErrChanged, commit, r.Commit())
+	}
+	return nil
+}
+
+// accept checks that a response is a part of the listed file, and finds which.
+func (r *remote) accept(response *http.Response, from int64) (*answer, error) {
+	host := response.Request.URL.Host
+	a := &answer{body: response.Body, host: host, end: r.size}
+	size := response.ContentLength
+	if text := response.Header.Get("Content-Range"); text != "" || response.StatusCode != http.StatusOK {
+		var last int64
+		part := contentRange.FindStringSubmatch(text)
+		if part != nil {
+			a.next, _ = strconv.ParseInt(part[1], 10, 64)
+			last, _ = strconv.ParseInt(part[2], 10, 64)
+			a.end, size = last+1, -1
+			if part[3] != "*" {
+				size, _ = strconv.ParseInt(part[3], 10, 64)
+			}
+		}
+		if part == nil || a.next > from || last < from || response.ContentLength >= 0 && response.ContentLength != a.end-a.next {
+			return nil, fmt.Errorf("%s was asked for the bytes from %d, and answered %d with the range %.60q", host, from, response.StatusCode, text)
+		}
+	}
+	if encoding := response.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
+		return nil, fmt.Errorf("%s compressed its answer (%.20q), though asked not to", host, encoding)
+	}
+	if size >= 0 && size != r.size {
+		return nil, fmt.Errorf("%w: it has %d bytes, not %d", ErrChanged, size, r.size)
+	}
+	// A weak tag promises nothing about bytes.
+	if tag := response.Header.Get("ETag"); strings.HasPrefix(tag, `"`) {
+		if first, _ := r.tags.LoadOrStore(host, tag); first != tag {
+			return nil, fmt.Errorf("%w: its ETag went from %.80q to %.80q", ErrChanged, first, tag)
+		}
+	}
+	return a, r.checkCommit(response)
+}
+
+// An answer is a response body that holds bytes next..end of a file.
+type answer struct {
+	body      io.ReadCloser
+	host      string
+	next, end int64
+}
+
+// read fills p, which must not reach past the end.
+func (a *answer) read(p []byte) (int, error) {
+	n, err := io.ReadFull(a.body, p)
+	a.next += int64(n)
+	if err != nil {
+		return n, a.broken(err)
+	}
+	// Reading on finds the end, which frees the connection, or else a body
+	// that gave no length and is too long to be the file.
+	if a.next == a.end {
+		if extra, _ := io.CopyN(io.Discard, a.body, 1); extra > 0 {
+			return 0, fmt.Errorf("%w: it goes on past byte %d", ErrChanged, a.end)
+		}
+	}
+	return n, nil
+}
+
+func (a *answer) skipTo(off int64) error {
+	n, err := io.CopyN(io.Discard, a.body, off-a.next)
+	a.next += n
+	if err != nil {
+		return a.broken(err)
+	}
+	return nil
+}
+
+func (a *answer) broken(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return &networkError{host: a.host, cause: fmt.Errorf("the answer broke off at byte %d", a.next)}
+	}
+	return err
+}
+
+func (a *answer) close() { a.body.Close() }
