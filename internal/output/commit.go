@@ -1,0 +1,158 @@
+package output
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+)
+
+// ErrAppeared reports a file that was not there when the output was planned.
+var ErrAppeared = errors.New("something else wrote it in the meantime")
+
+// A journal names the files of a commit. The staging folder holds them by
+// number, so that nothing in it looks like a model.
+type journal struct{ New, Old []string }
+
+func (d *Draft) stage() string          { return d.lockPath + ".d" }
+func (d *Draft) journalPath() string    { return filepath.Join(d.stage(), "journal") }
+func (d *Draft) stagedNew(i int) string { return filepath.Join(d.stage(), "new"+strconv.Itoa(i)) }
+func (d *Draft) stagedOld(i int) string { return filepath.Join(d.stage(), "old"+strconv.Itoa(i)) }
+
+// Flush completes the files under their temporary names. After it, little is
+// left that can fail or take time.
+func (d *Draft) Flush() error {
+	for _, file := range d.files {
+		if err := file.finish(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Commit gives the files their names. If it fails, Close puts the old ones back.
+func (d *Draft) Commit() error {
+	if err := d.Flush(); err != nil {
+		return err
+	}
+	j := journal{Old: d.Replace}
+	replaced := make(map[string]bool, len(d.Replace))
+	for _, name := range d.Replace {
+		replaced[name] = true
+	}
+	for _, entry := range d.Files {
+		if !replaced[entry.Name] && exists(d.final(entry.Name)) {
+			return fmt.Errorf("%s: %w", d.final(entry.Name), ErrAppeared)
+		}
+		j.New = append(j.New, entry.Name)
+	}
+	if d.staged {
+		if err := d.swap(j); err != nil {
+			return err
+		}
+	} else {
+		if err := d.disk.rename(d.lockPath, d.final(j.New[0])); err != nil {
+			return err
+		}
+		d.renamed = true
+	}
+	if d.Sync {
+		syncDir(d.Dir)
+	}
+	return nil
+}
+
+func (d *Draft) swap(j journal) error {
+	if err := d.writeJournal(j); err != nil {
+		return err
+	}
+	for i, name := range j.Old {
+		if err := d.disk.rename(d.final(name), d.stagedOld(i)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	for i, name := range j.New {
+		if err := d.makeDirs(filepath.Dir(d.final(name))); err != nil {
+			return err
+		}
+		if err := d.disk.rename(d.stagedNew(i), d.final(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Draft) writeJournal(j journal) error {
+	text, err := json.Marshal(j)
+	if err != nil {
+		return err
+	}
+	file, err := createFile(d.disk, d.journalPath(), d.final(d.Name), int64(len(text)), d.Sync)
+	if err != nil {
+		return err
+	}
+	defer file.abandon()
+	if _, err := file.WriteAt(text, 0); err != nil {
+		return err
+	}
+	return file.finish()
+}
+
+// clearStage removes the staging folder, after undoing a commit that began and
+// did not end. It can itself be interrupted and run again.
+func (d *Draft) clearStage() error {
+	var j journal
+	text, err := os.ReadFile(d.journalPath())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// Nothing is moved until the journal is whole.
+	if json.Unmarshal(text, &j) == nil && len(j.New) > 0 && exists(d.stagedNew(len(j.New)-1)) {
+		if err := d.undo(j); err != nil {
+			return fmt.Errorf("the old output is kept in %s, and the next run will put it back: %w", d.stage(), err)
+		}
+	}
+	if err := os.Remove(d.journalPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(d.stage())
+}
+
+func (d *Draft) undo(j journal) error {
+	if slices.ContainsFunc(slices.Concat(j.New, j.Old), func(name string) bool { return !filepath.IsLocal(name) }) {
+		return errors.New("its journal names a file outside the output")
+	}
+	for i, name := range slices.Backward(j.New) {
+		if !exists(d.stagedNew(i)) && exists(d.final(name)) {
+			if err := d.disk.rename(d.final(name), d.stagedNew(i)); err != nil {
+				return err
+			}
+		}
+	}
+	for i, name := range slices.Backward(j.Old) {
+		if exists(d.stagedOld(i)) {
+			if err := d.disk.rename(d.stagedOld(i), d.final(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// syncDir makes the new names durable where the system can. The output is
+// whole and in place by now, so a refusal is no reason to report a failure.
+func syncDir(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+}

@@ -1,0 +1,108 @@
+package output
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync/atomic"
+)
+
+// disk holds the calls that tests make fail.
+type disk struct {
+	write  func(f *os.File, p []byte, off int64) (int, error)
+	sync   func(f *os.File) error
+	rename func(from, to string) error
+}
+
+var realDisk = disk{(*os.File).WriteAt, (*os.File).Sync, os.Rename}
+
+const (
+	// Smaller files are gathered in memory, and written with one call.
+	smallFile = 256 << 10
+	// The disk is set to work this often, so that the final sync is short.
+	writeBackBytes = 16 << 20
+)
+
+// A File is an output under its temporary name. Until something is written
+// there, its bytes are zero. Many goroutines may write to it at once.
+type File struct {
+	disk      disk
+	file      *os.File
+	temp      string
+	name      string
+	sync      bool
+	gathered  []byte
+	written   atomic.Int64
+	completed bool
+}
+
+func createFile(disk disk, temp, name string, size int64, sync bool) (*File, error) {
+	f := &File{disk: disk, temp: temp, name: name, sync: sync}
+	var err error
+	if f.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE, 0o666); err != nil {
+		return nil, f.explain(err)
+	}
+	if size <= smallFile {
+		f.gathered = make([]byte, size)
+	} else if err := allocate(f.file, size); err != nil {
+		f.abandon()
+		return nil, f.explain(err)
+	}
+	return f, nil
+}
+
+// WriteAt writes within the file's planned size.
+func (f *File) WriteAt(p []byte, off int64) (int, error) {
+	if f.gathered != nil {
+		return copy(f.gathered[off:], p), nil
+	}
+	n, err := f.disk.write(f.file, p, off)
+	if total := f.written.Add(int64(n)); f.sync && total/writeBackBytes != (total-int64(n))/writeBackBytes {
+		startWriteBack(f.file)
+	}
+	return n, f.explain(err)
+}
+
+// Open opens a flushed file for reading. If it was synced, the bytes come from
+// the disk rather than from memory, where the system allows.
+func (f *File) Open() (*os.File, error) {
+	file, err := os.Open(f.temp)
+	if err == nil && f.sync {
+		dropCache(file)
+	}
+	return file, err
+}
+
+func (f *File) finish() (err error) {
+	if f.completed {
+		return nil
+	}
+	if len(f.gathered) > 0 {
+		_, err = f.disk.write(f.file, f.gathered, 0)
+	}
+	if err == nil && f.sync {
+		err = f.disk.sync(f.file)
+	}
+	if err == nil {
+		err = f.file.Close() // where a network file system reports a failed write
+	}
+	f.completed = err == nil
+	return f.explain(err)
+}
+
+func (f *File) abandon() {
+	if !f.completed {
+		_ = f.file.Close()
+	}
+}
+
+func (f *File) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("cannot write %s: %w", f.name, err)
+}

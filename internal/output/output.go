@@ -1,0 +1,143 @@
+// Package output puts a set of files in place all together, or not at all.
+//
+// A run first locks a hidden file beside its target. A lone output is written
+// into that file, which is then renamed. A set is written into a hidden folder
+// and moved out of it under a journal, so that a run which is killed halfway
+// through is undone by the next.
+package output
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// TempMark is in the name of everything temporary that this package creates.
+const TempMark = ".decant-tmp"
+
+// ErrBusy reports a target that another run is writing.
+var ErrBusy = errors.New("another run is writing it")
+
+// A Target describes the files that make up one output.
+type Target struct {
+	Dir  string // created if need be
+	Name string // of the output within Dir, or "" if Dir itself is the output
+	// Share tells apart the runs that each write some files of one output.
+	Share string
+	// Files are relative to Dir, and appear in this order: the index goes last.
+	Files []Entry
+	// Replace lists the existing files that must go, the index first.
+	Replace []string
+	Sync    bool
+}
+
+// An Entry is a file to be written.
+type Entry struct {
+	Name string
+	Size int64
+}
+
+// A Draft is a Target being written. The caller must Close it.
+type Draft struct {
+	Target
+	disk     disk
+	lockPath string
+	lock     *os.File
+	files    []*File
+	madeDirs []string
+	staged   bool // there is a staging folder
+	renamed  bool // the lock file has become the output
+}
+
+// Begin locks the target, clears what a killed run left there, and creates
+// the files at their full size under temporary names.
+func Begin(t Target) (*Draft, error) { return begin(t, realDisk) }
+
+func begin(t Target, disk disk) (_ *Draft, err error) {
+	d := &Draft{Target: t, disk: disk, lockPath: lockPath(t.Dir, t.Name, t.Share)}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, d.Close())
+		}
+	}()
+	if err := d.takeLock(); err != nil {
+		return nil, err
+	}
+	if d.staged = len(t.Files) != 1 || slices.ContainsFunc(t.Replace, func(name string) bool { return name != t.Files[0].Name }); d.staged {
+		if err := os.Mkdir(d.stage(), 0o777); err != nil {
+			return nil, err
+		}
+	}
+	for i, entry := range t.Files {
+		path := d.lockPath
+		if d.staged {
+			path = d.stagedNew(i)
+		}
+		file, err := createFile(disk, path, d.final(entry.Name), entry.Size, t.Sync)
+		if err != nil {
+			return nil, err
+		}
+		d.files = append(d.files, file)
+	}
+	return d, nil
+}
+
+// File returns the draft of the i-th file.
+func (d *Draft) File(i int) *File { return d.files[i] }
+
+// Close discards whatever was not committed, and unlocks the target.
+func (d *Draft) Close() (err error) {
+	for _, file := range d.files {
+		file.abandon()
+	}
+	if d.lock != nil {
+		if d.staged {
+			err = d.clearStage()
+		}
+		// If the old output could not be put back, the lock file tells the next run to.
+		if !d.renamed && err == nil {
+			err = os.Remove(d.lockPath)
+		}
+		err = errors.Join(err, d.lock.Close())
+		d.lock = nil
+	}
+	for _, dir := range slices.Backward(d.madeDirs) {
+		_ = os.Remove(dir) // fails, as it should, unless the folder is empty
+	}
+	return err
+}
+
+func (d *Draft) final(name string) string { return filepath.Join(d.Dir, name) }
+
+func lockPath(dir, name, share string) string {
+	const longest = 200 // leaves room for the marks in a name of 255 bytes
+	if len(name) > longest {
+		name = fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	}
+	if share != "" {
+		share = "-" + share
+	}
+	return filepath.Join(dir, "."+strings.TrimPrefix(name+TempMark, ".")+share)
+}
+
+// makeDirs is os.MkdirAll, remembering what it made.
+func (d *Draft) makeDirs(dir string) error {
+	err := os.Mkdir(dir, 0o777)
+	if parent := filepath.Dir(dir); errors.Is(err, fs.ErrNotExist) && parent != dir {
+		if err := d.makeDirs(parent); err != nil {
+			return err
+		}
+		err = os.Mkdir(dir, 0o777)
+	}
+	if err == nil {
+		d.madeDirs = append(d.madeDirs, dir)
+	} else if info, statErr := os.Stat(dir); statErr == nil && info.IsDir() {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,207 @@
+package output
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// contents maps each file under dir to its bytes, and each folder to "/".
+func contents(t *testing.T, dir string) map[string]string {
+	t.Helper()
+	found := make(map[string]string)
+	err := fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			found[name] = "/"
+			return err
+		}
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		found[name] = string(data)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	delete(found, ".")
+	return found
+}
+
+var large = strings.Repeat("L", smallFile+1)
+
+type scenario struct {
+	target        Target
+	before, after map[string]string
+}
+
+var scenarios = map[string]scenario{
+	"one file over another": {
+		Target{Name: "a.gguf", Files: []Entry{{"a.gguf", int64(len(large))}}, Replace: []string{"a.gguf"}},
+		map[string]string{"a.gguf": "old"},
+		map[string]string{"a.gguf": large},
+	},
+	"shards over other shards": {
+		Target{Files: []Entry{{"1-of-2", int64(len(large))}, {"pool/config", 3}, {"index", 3}}, Replace: []string{"index", "1-of-1"}},
+		map[string]string{"index": "old", "1-of-1": "old", "notes": "mine"},
+		map[string]string{"index": "new", "1-of-2": large, "pool": "/", "pool/config": "new", "notes": "mine"},
+	},
+	"a new folder": {
+		Target{Dir: "x/y", Files: []Entry{{"config", 3}, {"model", 3}}},
+		map[string]string{},
+		map[string]string{"x": "/", "x/y": "/", "x/y/config": "new", "x/y/model": "new"},
+	},
+}
+
+func (s scenario) setUp(t *testing.T) (string, Target) {
+	root := t.TempDir()
+	for name, data := range s.before {
+		if err := os.WriteFile(filepath.Join(root, name), []byte(data), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.target.Dir, s.target.Sync = filepath.Join(root, s.target.Dir), true
+	return root, s.target
+}
+
+func fill(d *Draft) error {
+	for i, entry := range d.Files {
+		data := "new"
+		if entry.Size > 3 {
+			data = large
+		}
+		if _, err := d.File(i).WriteAt([]byte(data), 0); err != nil {
+			return err
+		}
+	}
+	return d.Commit()
+}
+
+// failingAt fails the n-th call, and every later one too if forGood.
+func failingAt(n int, forGood bool) disk {
+	fails := func() bool { n--; return n == -1 || n < 0 && forGood }
+	return disk{
+		write: func(f *os.File, p []byte, off int64) (int, error) {
+			if fails() {
+				return 0, syscall.ENOSPC
+			}
+			return f.WriteAt(p, off)
+		},
+		sync: func(*os.File) error {
+			if fails() {
+				return syscall.EIO
+			}
+			return nil
+		},
+		rename: func(from, to string) error {
+			if fails() {
+				return syscall.EIO
+			}
+			return os.Rename(from, to)
+		},
+	}
+}
+
+func TestEachWriteSyncAndRenameFailsInTurn(t *testing.T) {
+	for name, s := range scenarios {
+		for n := 0; ; n++ {
+			root, target := s.setUp(t)
+			d, err := begin(target, failingAt(n, false))
+			if err != nil {
+				t.Fatal(err)
+			}
+			err = fill(d)
+			if err := d.Close(); err != nil {
+				t.Fatal(err)
+			}
+			want := s.before
+			if err == nil {
+				want = s.after
+			}
+			if got := contents(t, root); !maps.Equal(got, want) {
+				t.Fatalf("%s, call %d (%v): left %.20q", name, n, err, got)
+			}
+			if err == nil {
+				if n < 3 {
+					t.Errorf("%s: only %d calls could fail", name, n)
+				}
+				break
+			}
+		}
+	}
+}
+
+func TestTheNextRunUndoesAKilledOne(t *testing.T) {
+	s := scenarios["shards over other shards"]
+	for n := 0; ; n++ {
+		root, target := s.setUp(t)
+		d, err := begin(target, failingAt(n, true))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if fill(d) == nil {
+			_ = d.Close()
+			return
+		}
+		for _, file := range d.files {
+			file.abandon()
+		}
+		_ = d.lock.Close() // all that the system does for a killed process
+
+		if left := contents(t, root); left["index"] == "new" || left["index"] == "old" && left["1-of-1"] != "old" {
+			t.Fatalf("call %d: an index without its shards: %.20q", n, left)
+		}
+		entries, _ := os.ReadDir(root)
+		if changed, err := Recover(root, "", "", entries); !changed || err != nil {
+			t.Fatalf("call %d: Recover gave %v, %v", n, changed, err)
+		}
+		got := contents(t, root)
+		delete(got, "pool") // an empty folder may stay
+		if !maps.Equal(got, s.before) {
+			t.Fatalf("call %d: left %.20q", n, got)
+		}
+	}
+}
+
+func TestRemainsDoNotLeakIntoTheNextOutput(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(lockPath(dir, "a", ""), []byte("remains of a longer file"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	d, err := Begin(Target{Dir: dir, Name: "a", Files: []Entry{{"a", 3}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(fill(d), d.Close()); err != nil || !maps.Equal(contents(t, dir), map[string]string{"a": "new"}) {
+		t.Errorf("left %q, %v", contents(t, dir), err)
+	}
+}
+
+func TestTwoRunsAtOneTarget(t *testing.T) {
+	dir := t.TempDir()
+	share := Target{Dir: dir, Share: "1of2", Files: []Entry{{"a", 3}}}
+	first, err := Begin(share)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer first.Close()
+	if _, err := Begin(share); !errors.Is(err, ErrBusy) {
+		t.Errorf("the same share: %v", err)
+	}
+	entries, _ := os.ReadDir(dir)
+	if _, err := Recover(dir, "", "", entries); !errors.Is(err, ErrBusy) {
+		t.Errorf("a whole run beside a share: %v", err)
+	}
+	if _, err := Recover(dir, "", "2of2", entries); err != nil {
+		t.Errorf("another share: %v", err)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "a"), []byte("theirs"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	if err := fill(first); !errors.Is(err, ErrAppeared) || contents(t, dir)["a"] != "theirs" {
+		t.Errorf("a file that appeared meanwhile: %v", err)
+	}
+}

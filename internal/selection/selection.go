@@ -1,0 +1,186 @@
+// Package selection chooses among a source's tensors, and renames them.
+package selection
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/tensor"
+)
+
+// Rules are applied in the order of their fields, so patterns see the names
+// that the source has.
+type Rules struct {
+	Include, Exclude []string
+	DropTied         bool
+	StripPrefix      string
+	Rename           []string // each OLD=NEW
+}
+
+// A Reporter hears what was left out, and which rules did nothing.
+type Reporter interface {
+	Notef(format string, args ...any)
+	Warnf(format string, args ...any)
+}
+
+// Validate checks the spelling of the rules.
+func (r Rules) Validate() error {
+	for _, pattern := range slices.Concat(r.Include, r.Exclude) {
+		if _, err := compile(pattern); err != nil {
+			return err
+		}
+	}
+	for _, rule := range r.Rename {
+		if old, _, ok := strings.Cut(rule, "="); !ok || old == "" {
+			return fmt.Errorf("--rename %q must have the form OLD=NEW", rule)
+		}
+	}
+	return nil
+}
+
+// Apply returns the chosen tensors under their new names. It may reuse the slice.
+func (r Rules) Apply(tensors []tensor.Tensor, report Reporter) ([]tensor.Tensor, error) {
+	tensors, err := r.filter(tensors, report)
+	if err != nil {
+		return nil, err
+	}
+	if r.DropTied {
+		tensors = dropTied(tensors, report)
+	}
+	return tensors, r.rename(tensors, report)
+}
+
+func (r Rules) filter(tensors []tensor.Tensor, report Reporter) ([]tensor.Tensor, error) {
+	if len(r.Include)+len(r.Exclude) == 0 {
+		return tensors, nil
+	}
+	included, idle, err := matches(r.Include, tensors)
+	if err != nil {
+		return nil, err
+	}
+	if len(idle) > 0 {
+		return nil, fmt.Errorf("--include %q matches no tensor; a pattern covers the whole name, and * stands for any text", idle[0])
+	}
+	excluded, idle, err := matches(r.Exclude, tensors)
+	if err != nil {
+		return nil, err
+	}
+	for _, pattern := range idle {
+		report.Warnf("--exclude %q matches no tensor", pattern)
+	}
+	kept := tensors[:0]
+	for i, t := range tensors {
+		if (included[i] || len(r.Include) == 0) && !excluded[i] {
+			kept = append(kept, t)
+		}
+	}
+	if len(kept) == 0 {
+		return nil, errors.New("--exclude leaves no tensors")
+	}
+	report.Notef("the patterns keep %d of %d tensors", len(kept), len(tensors))
+	return kept, nil
+}
+
+func matches(patterns []string, tensors []tensor.Tensor) (matched []bool, idle []string, err error) {
+	matched = make([]bool, len(tensors))
+	for _, pattern := range patterns {
+		expression, err := compile(pattern)
+		if err != nil {
+			return nil, nil, err
+		}
+		used := false
+		for i, t := range tensors {
+			if t.Name == pattern || expression.MatchString(t.Name) {
+				matched[i], used = true, true
+			}
+		}
+		if !used {
+			idle = append(idle, pattern)
+		}
+	}
+	return matched, idle, nil
+}
+
+var globPiece = regexp.MustCompile(`(?s)\[[^\]]+\]|.`)
+
+// compile reads a shell pattern. Unlike in path.Match, * crosses slashes,
+// which mean nothing in a tensor's name.
+func compile(pattern string) (*regexp.Regexp, error) {
+	expression, err := regexp.Compile("(?s)^" + globPiece.ReplaceAllStringFunc(pattern, func(piece string) string {
+		switch {
+		case piece == "*":
+			return ".*"
+		case piece == "?":
+			return "."
+		case strings.HasPrefix(piece, "[!"):
+			return "[^" + piece[2:]
+		case len(piece) > 2 && piece[0] == '[':
+			return piece
+		}
+		return regexp.QuoteMeta(piece)
+	}) + "$")
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a valid pattern", pattern)
+	}
+	return expression, nil
+}
+
+func (r Rules) rename(tensors []tensor.Tensor, report Reporter) error {
+	if r.StripPrefix == "" {
+		suggestPrefix(tensors, report)
+		if len(r.Rename) == 0 {
+			return nil
+		}
+	}
+	before := Names(tensors)
+	if r.StripPrefix != "" && !renameAll(tensors, func(name string) string { return strings.TrimPrefix(name, r.StripPrefix) }) {
+		report.Warnf("--strip-prefix %q starts no tensor's name", r.StripPrefix)
+	}
+	for _, rule := range r.Rename {
+		old, with, _ := strings.Cut(rule, "=")
+		if !renameAll(tensors, func(name string) string { return strings.ReplaceAll(name, old, with) }) {
+			report.Warnf("--rename %q changes no tensor's name", rule)
+		}
+	}
+	origins := make(map[string]string, len(tensors))
+	for i, t := range tensors {
+		if other, taken := origins[t.Name]; taken {
+			return fmt.Errorf("tensors %q and %q would both be named %q", other, before[i], t.Name)
+		}
+		if t.Name == "" && before[i] != "" {
+			return tensor.Errorf(before[i], "nothing would be left of its name")
+		}
+		origins[t.Name] = before[i]
+	}
+	return nil
+}
+
+func renameAll(tensors []tensor.Tensor, rename func(string) string) (changed bool) {
+	for i, t := range tensors {
+		tensors[i].Name = rename(t.Name)
+		changed = changed || tensors[i].Name != t.Name
+	}
+	return changed
+}
+
+// suggestPrefix notices the wrappers of DataParallel and torch.compile.
+func suggestPrefix(tensors []tensor.Tensor, report Reporter) {
+	for _, prefix := range []string{"module._orig_mod.", "_orig_mod.module.", "module.", "_orig_mod."} {
+		if len(tensors) > 0 && !slices.ContainsFunc(tensors, func(t tensor.Tensor) bool { return !strings.HasPrefix(t.Name, prefix) }) {
+			report.Notef("every name starts with %q, which most loaders do not expect; --strip-prefix %s removes it", prefix, prefix)
+			return
+		}
+	}
+}
+
+// Names returns the tensors' names, in order.
+func Names(tensors []tensor.Tensor) []string {
+	names := make([]string, len(tensors))
+	for i, t := range tensors {
+		names[i] = t.Name
+	}
+	return names
+}

@@ -1,0 +1,61 @@
+// Package words spells names, counts and sizes for people.
+package words
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Escape makes text from a file safe for a terminal, and leaves ordinary text,
+// in any script, as it is.
+func Escape(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
+			out.WriteString(text[:size])
+		} else {
+			quoted := strconv.Quote(text[:size])
+			out.WriteString(quoted[1 : len(quoted)-1])
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// Clip cuts text to at most n characters, and marks the cut.
+func Clip(text string, n int) string {
+	if utf8.RuneCountInString(text) <= n {
+		return text
+	}
+	return fmt.Sprintf("%.*s…", n-1, text)
+}
+
+// List joins names, and counts the rest if there are many.
+func List(names []string) string {
+	const most = 12
+	shown := make([]string, min(len(names), most))
+	for i := range shown {
+		shown[i] = Escape(Clip(names[i], 120))
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), len(names)-most)
+	}
+	return strings.Join(shown, ", ")
+}
+
+// Count gives "1 tensor" or "1,024 tensors".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// Size gives a number of bytes in decimal units, such as "668 MB" or "4.37 GB".
+func Size(bytes int64) string { return humanize.BytesN(uint64(max(bytes, 0)), 3) }
