@@ -54,7 +54,7 @@ func Read(folder fs.FS, name string, v any) error {
 	}
 	err = json.Unmarshal(text, v)
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok {
-		text = nullForNonFinite(text)
+		text = replaceNonFinite(text, func(int) []byte { return []byte("null") })
 		err = json.Unmarshal(text, v)
 	}
 	if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -70,7 +70,7 @@ func Read(folder fs.FS, name string, v any) error {
 	return nil
 }
 
-func nullForNonFinite(text []byte) []byte {
+func replaceNonFinite(text []byte, with func(length int) []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for inString := false; len(text) > 0; {
 		n := 1
@@ -81,7 +81,7 @@ func nullForNonFinite(text []byte) []byte {
 			n = min(2, len(text))
 		case !inString:
 			if word := nonFiniteWord(text); word > 0 {
-				out, text = append(out, "null"...), text[word:]
+				out, text = append(out, with(word)...), text[word:]
 				continue
 			}
 		}

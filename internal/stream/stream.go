@@ -8,10 +8,8 @@ import (
 	"io"
 	"reflect"
 
-	"github.com/decant/decant/internal/floats"
 	"github.com/decant/decant/internal/lazy"
 	"github.com/decant/decant/internal/scratch"
-	"github.com/decant/decant/quant"
 	"github.com/decant/decant/tensor"
 )
 
@@ -179,14 +177,6 @@ func writeAll(places []place, p []byte, offset int64) error {
 		}
 	}
 	return nil
-}
-
-// Decode fills dst with the values that src holds, as floats or in blocks.
-func Decode(dst []float32, src []byte, dtype tensor.DType) error {
-	if dtype.IsQuantized() {
-		return quant.Decode(dst, src, dtype)
-	}
-	return floats.Widen(dst, src, dtype)
 }
 
 // Blame names the tensor in an error that names none yet.

@@ -1,0 +1,68 @@
+package source
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/internal/jsonfile"
+)
+
+// The largest tokenizer.json published is about half this.
+const maxCompanionBytes = 64 << 20
+
+// Companions sorts the rest of a model folder into the small files that go
+// with the weights, such as the config and the tokenizer, and what stays
+// behind. Subfolders go along only if a loader reads them.
+func (p *Place) Companions(weights Weights) (carried, left []string, err error) {
+	subfolders, err := p.loadedSubfolders()
+	if err != nil {
+		return nil, nil, err
+	}
+	for dirs := []string{"."}; len(dirs) > 0; dirs = dirs[1:] {
+		entries, err := fs.ReadDir(p.Folder, dirs[0])
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, entry := range entries {
+			name := path.Join(dirs[0], entry.Name())
+			if isHidden(entry.Name()) || name == weights.Name || slices.Contains(weights.Files, name) {
+				continue
+			}
+			switch info, err := fs.Stat(p.Folder, name); {
+			case err == nil && info.IsDir() && slices.Contains(subfolders, name):
+				dirs = append(dirs, name)
+			case err == nil && info.IsDir():
+				left = append(left, name+"/")
+			case err == nil && info.Mode().IsRegular() && info.Size() <= maxCompanionBytes && !holdsOtherWeights(name):
+				carried = append(carried, name)
+			default:
+				left = append(left, name)
+			}
+		}
+	}
+	return carried, left, nil
+}
+
+// holdsOtherWeights spares the safetensors of a subfolder, such as the dense
+// layer of a sentence-transformers model, which are part of the model.
+func holdsOtherWeights(name string) bool {
+	if strings.Contains(name, "/") && path.Ext(name) == ".safetensors" {
+		return false
+	}
+	return kindOf(name) != 0 || slices.Contains([]string{".ot", ".tflite", ".onnx_data", ".chk"}, path.Ext(name))
+}
+
+func (p *Place) loadedSubfolders() ([]string, error) {
+	var modules []struct{ Path string }
+	if err := jsonfile.Read(p.Folder, "modules.json", &modules); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	subfolders := []string{"additional_chat_templates"}
+	for _, module := range modules {
+		subfolders = append(subfolders, module.Path)
+	}
+	return subfolders, nil
+}

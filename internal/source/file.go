@@ -1,0 +1,76 @@
+package source
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/decant/decant/internal/lazy"
+)
+
+// A file this small is read with one call, rather than one for each tensor.
+const smallFile = 256 << 10
+
+// A File is an open file of a Place.
+type File struct {
+	io.ReaderAt
+	Name string // in the place's Folder
+	Size int64
+
+	file fs.File // nil if the contents are in memory
+	info fs.FileInfo
+}
+
+// Open opens a file in Folder, until the Place is closed.
+func (p *Place) Open(name string) (*File, error) {
+	file, err := p.Folder.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{Name: name, file: file}
+	p.files = append(p.files, f)
+	if f.info, err = file.Stat(); err != nil {
+		return nil, err
+	}
+	var ok bool
+	if f.ReaderAt, ok = file.(io.ReaderAt); !ok || f.info.IsDir() {
+		return nil, errors.New("it is a folder, where a file should be")
+	}
+	if f.Size = f.info.Size(); f.Size > smallFile || len(p.files) > 64 {
+		return f, nil
+	}
+	contents := make([]byte, f.Size)
+	if err := lazy.ReadFull(f, contents, 0); err != nil {
+		return nil, err
+	}
+	f.ReaderAt = bytes.NewReader(contents)
+	return f, f.close()
+}
+
+func (f *File) close() error {
+	file := f.file
+	if f.file = nil; file == nil {
+		return nil
+	}
+	return file.Close()
+}
+
+// CheckUnchanged fails if an open file has been written to since it was
+// opened, as one is that a download or a training run is still saving.
+func (p *Place) CheckUnchanged() error {
+	for _, f := range p.files {
+		if f.file == nil {
+			continue
+		}
+		now, err := f.file.Stat()
+		if err != nil {
+			return err
+		}
+		if now.Size() != f.Size || !now.ModTime().Equal(f.info.ModTime()) {
+			return fmt.Errorf("%s changed while it was being read; wait until it is completely written", f.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package source
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/internal/output"
+)
+
+// Found is something under a folder.
+type Found struct {
+	Name    string // in the place's Folder
+	IsModel bool   // it is a folder that holds one model
+	Err     error  // it could not be looked at
+}
+
+// A Walk says what to look for.
+type Walk struct {
+	// Models takes a model folder as one thing, and passes over hidden files
+	// and all but the first part of a split GGUF.
+	Models bool
+	// Skip, if not nil, is a folder to stay out of.
+	Skip fs.FileInfo
+}
+
+// Walk lists the files under a folder, in order of name. It follows links, but
+// not in circles.
+func (p *Place) Walk(w Walk) []Found { return p.walk(w, ".", nil) }
+
+func (p *Place) walk(w Walk, dir string, ancestors []fs.FileInfo) []Found {
+	info, err := fs.Stat(p.Folder, dir)
+	if err != nil {
+		return []Found{{Name: dir, Err: err}}
+	}
+	same := func(other fs.FileInfo) bool { return other != nil && os.SameFile(info, other) }
+	if slices.ContainsFunc(ancestors, same) || dir != "." && same(w.Skip) {
+		return nil
+	}
+	entries, err := fs.ReadDir(p.Folder, dir)
+	if err != nil {
+		return []Found{{Name: dir, Err: err}}
+	}
+	if w.Models && isModelFolder(entries) {
+		return []Found{{Name: dir, IsModel: true}}
+	}
+	var found []Found
+	for _, entry := range entries {
+		if w.passesOver(entry.Name()) {
+			continue
+		}
+		name, mode := path.Join(dir, entry.Name()), entry.Type()
+		if mode&fs.ModeSymlink != 0 {
+			target, err := fs.Stat(p.Folder, name)
+			if err != nil {
+				found = append(found, Found{Name: name, Err: err})
+				continue
+			}
+			mode = target.Mode()
+		}
+		if mode.IsDir() {
+			found = append(found, p.walk(w, name, append(ancestors, info))...)
+		} else if mode.IsRegular() {
+			found = append(found, Found{Name: name})
+		}
+	}
+	return found
+}
+
+func (w Walk) passesOver(name string) bool {
+	if w.Models && (isHidden(name) || strings.HasSuffix(name, ".gguf") && firstOfSet(name) != name) {
+		return true
+	}
+	return name == ".git" || isHidden(name) && strings.Contains(name, output.TempMark)
+}
+
+func isModelFolder(entries []fs.DirEntry) bool {
+	sets := setsAmong(entries)
+	return usualSet(sets) != "" || len(sets) == 1 && strings.HasSuffix(sets[0], indexSuffix)
+}
+
+// NamedLikeWeights reports whether a file's extension promises weights.
+func NamedLikeWeights(name string) bool {
+	return kindOf(name) != 0 && !strings.HasSuffix(name, indexSuffix)
+}
