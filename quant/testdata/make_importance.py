@@ -22,7 +22,7 @@ COUNTS = {"blk.0.attn_q.weight": [7], "blk.0.ffn_up_exps.weight": [3, 0, 11]}
 def pattern(count: int, step: int) -> NDArray[np.float32]:
     """Scattered multiples of 1/1024, from 0 to about 1."""
     index = np.arange(count)
-    return (index * index * step % 1021 / 1024).astype(np.float32)
+    return np.asarray(index * index * step % 1021 / 1024, np.float32)
 
 
 def finish(writer: GGUFWriter) -> None:

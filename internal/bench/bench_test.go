@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func took(name string, s float64, memory int64) *command {
+	return &command{name: name, best: time.Duration(s * float64(time.Second)), peak: memory * megabyte}
+}
+
+func TestVerdicts(t *testing.T) {
+	peer, cp := took(quantizer, 4, 2000), took("cp", 1, 0)
+	for _, c := range []struct {
+		row         row
+		ratio, want string
+	}{
+		{row{ours: took("", 2, 50), peer: peer}, "2.00× as fast", ""},
+		{row{ours: took("", 2, 50), peer: peer, minSpeedup: 2}, "2.00× as fast", "yes"},
+		{row{ours: took("", 2.5, 50), peer: peer, minSpeedup: 2}, "1.60× as fast", "**no**"},
+		{row{ours: took("", 1, 101), peer: peer, minSpeedup: 2, maxMemory: 100 * megabyte}, "4.00× as fast", "**no**"},
+		{row{ours: took("", 1.4, 50), peer: cp, floor: cp, maxSlowdown: 1.3}, "1.40× cp's time", "**no**"},
+		{row{ours: took("", 1.25, 50), peer: peer, minSpeedup: 5, floor: cp, maxSlowdown: 1.5}, "3.20× as fast, 1.25× cp's time", "yes"},
+		{row{ours: took("", 9, 50), maxMemory: 100 * megabyte}, "", "yes"},
+	} {
+		if cells := c.row.cells(); cells[6] != c.ratio || cells[8] != c.want {
+			t.Errorf("got %q, want ratio %q and verdict %q", cells, c.ratio, c.want)
+		}
+	}
+}
+
+func TestChartIsToScale(t *testing.T) {
+	var svg struct {
+		Boxes []struct {
+			Width float64 `xml:"width,attr"`
+		} `xml:"rect"`
+	}
+	drawn := chart([]row{
+		{job: "<Q4_K_M>", ours: took("", 5, 0), peer: took(quantizer, 50, 0)},
+		{job: "left out", ours: took("", 99, 0), peer: took("cp", 1, 0)},
+	})
+	if err := xml.Unmarshal([]byte(drawn), &svg); err != nil {
+		t.Fatal(err)
+	}
+	var widths []float64
+	for _, box := range svg.Boxes[3:] { // after the background and the legend
+		widths = append(widths, box.Width)
+	}
+	if want := []float64{longestBar, longestBar / 10}; !slices.Equal(widths, want) {
+		t.Errorf("got bars of %v, want %v", widths, want)
+	}
+}
+
+func TestPublishKeepsTheProse(t *testing.T) {
+	docs := t.TempDir()
+	path := filepath.Join(docs, "performance.md")
+	if err := os.WriteFile(path, []byte("above\n"+beginMarker+"stale\n"+endMarker+"below\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	if err := publish(docs, "fresh\n", "<svg/>"); err != nil {
+		t.Fatal(err)
+	}
+	data, err := os.ReadFile(path)
+	page := string(data)
+	if err != nil || strings.Contains(page, "stale") ||
+		!strings.HasPrefix(page, "above\n"+beginMarker) || !strings.HasSuffix(page, "fresh\n"+endMarker+"below\n") {
+		t.Errorf("got %q, %v", page, err)
+	}
+}

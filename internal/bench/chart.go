@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"html"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The chart's layout, in pixels.
+const (
+	chartWidth = 760
+	margin     = 20
+	header     = 84
+	barsLeft   = 150
+	longestBar = 520
+	barHeight  = 14
+	rowHeight  = 42
+
+	ourColour, peerColour = "#0b6bcb", "#aab2bd"
+	ink, faintInk         = "#1f2328", "#59636e"
+)
+
+// chart draws a pair of bars for each row that is timed against llama-quantize.
+func chart(rows []row) string {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.peer == nil || r.peer.name != quantizer })
+	var longest time.Duration
+	for _, r := range rows {
+		longest = max(longest, r.ours.best, r.peer.best)
+	}
+
+	var b strings.Builder
+	text := func(x, y float64, colour, style, words string) {
+		fmt.Fprintf(&b, `<text x="%.0f" y="%.0f" fill="%s" %s>%s</text>`+"\n", x, y, colour, style, html.EscapeString(words))
+	}
+	box := func(x, y, width, height float64, colour string) {
+		fmt.Fprintf(&b, `<rect x="%.0f" y="%.0f" width="%.1f" height="%.0f" fill="%s"/>`+"\n", x, y, width, height, colour)
+	}
+	bar := func(x, y, width float64, colour, labelColour, label string) {
+		box(x, y, width, barHeight, colour)
+		text(x+width+6, y+barHeight-3, labelColour, `font-size="12"`, label)
+	}
+	length := func(c *command) float64 { return longestBar * c.best.Seconds() / longest.Seconds() }
+
+	height := float64(header + len(rows)*rowHeight + margin/2)
+	fmt.Fprintf(&b, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%.0f" viewBox="0 0 %[1]d %.0[2]f" `+
+		`font-family="Helvetica, Arial, sans-serif">`+"\n", chartWidth, height)
+	box(0, 0, chartWidth, height, "#fff")
+	text(margin, 32, ink, `font-size="17" font-weight="bold"`, "Time to write the same tensors (shorter is better)")
+	bar(margin, 48, barHeight, peerColour, faintInk, "llama-quantize, from a BF16 GGUF")
+	bar(margin+250, 48, barHeight, ourColour, faintInk, "decant, from the PyTorch checkpoint")
+	for i, r := range rows {
+		y := float64(header + i*rowHeight)
+		text(barsLeft-10, y+barHeight+5, ink, `font-size="13" text-anchor="end"`, r.job)
+		bar(barsLeft, y, length(r.peer), peerColour, faintInk, seconds(r.peer.best))
+		bar(barsLeft, y+barHeight+2, length(r.ours), ourColour, ourColour,
+			fmt.Sprintf("%s, %.1f× as fast", seconds(r.ours.best), r.speedup()))
+	}
+	b.WriteString("</svg>\n")
+	return b.String()
+}

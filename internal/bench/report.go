@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"time"
+)
+
+const (
+	beginMarker = "<!-- begin make bench -->\n"
+	endMarker   = "<!-- end make bench -->\n"
+	chartFile   = "performance.svg"
+)
+
+func seconds(d time.Duration) string {
+	if d < 10*time.Second {
+		return fmt.Sprintf("%.2f s", d.Seconds())
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}
+
+func megabytes(n int64) string { return fmt.Sprintf("%.0f MB", float64(n)/megabyte) }
+
+// table returns Markdown with its columns aligned, to be read in a terminal too.
+func table(rows []row) string {
+	lines := [][]string{{"Job", "decant", "Memory", "Peer", "Its time", "Its memory", "Ratio", "Target", "Met"}}
+	for _, r := range rows {
+		lines = append(lines, r.cells())
+	}
+	widths := make([]int, len(lines[0]))
+	for _, cells := range lines {
+		for i, cell := range cells {
+			widths[i] = max(widths[i], len([]rune(cell)))
+		}
+	}
+	var b strings.Builder
+	for n, cells := range lines {
+		for i, cell := range cells {
+			fmt.Fprintf(&b, "| %-*s ", widths[i], cell)
+		}
+		b.WriteString("|\n")
+		if n == 0 {
+			for _, width := range widths {
+				b.WriteString("|" + strings.Repeat("-", width+2))
+			}
+			b.WriteString("|\n")
+		}
+	}
+	return b.String()
+}
+
+func (r row) cells() []string {
+	var peer, peerTime, peerMemory, met string
+	var ratios, speeds, targets []string
+	if r.peer != nil {
+		peer, peerTime = r.peer.name, seconds(r.peer.best)
+		if !strings.HasPrefix(peer, "cp") { // less than peakMemory can tell
+			peerMemory = megabytes(r.peer.peak)
+		}
+		if r.peer != r.floor {
+			ratios = append(ratios, fmt.Sprintf("%.2f× as fast", r.speedup()))
+		}
+	}
+	if r.minSpeedup > 0 {
+		speeds = append(speeds, fmt.Sprintf("%g×", r.minSpeedup))
+	}
+	if r.floor != nil {
+		ratios = append(ratios, fmt.Sprintf("%.2f× cp's time", r.slowdown()))
+		speeds = append(speeds, fmt.Sprintf("%g× cp's time", r.maxSlowdown))
+	}
+	if speeds != nil {
+		targets = append(targets, strings.Join(speeds, " or "))
+	}
+	if r.maxMemory > 0 {
+		targets = append(targets, megabytes(r.maxMemory))
+	}
+	if targets != nil {
+		met = "**no**"
+		if r.met() {
+			met = "yes"
+		}
+	}
+	return []string{
+		r.job, seconds(r.ours.best), megabytes(r.ours.peak), peer, peerTime, peerMemory,
+		strings.Join(ratios, ", "), strings.Join(targets, ", "), met,
+	}
+}
+
+// conditions says what was measured, where and how.
+func conditions(ctx context.Context, s settings) string {
+	// These only label the results, so one that cannot be had is "unknown".
+	find := func(pattern string, text []byte) string {
+		if match := regexp.MustCompile(pattern).FindSubmatch(text); match != nil {
+			return string(match[1])
+		}
+		return "unknown"
+	}
+	output := func(argv ...string) []byte {
+		text, _ := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput()
+		return text
+	}
+	cpuinfo, _ := os.ReadFile("/proc/cpuinfo")
+	processor := find(`model name\s*: (.+)`, cpuinfo)
+	if runtime.GOOS == "darwin" {
+		processor = find(`(.+)`, output("sysctl", "-n", "machdep.cpu.brand_string"))
+	}
+	model := "1.1 billion"
+	if s.small {
+		model = "12 million"
+	}
+	return fmt.Sprintf(`- Command: %s, on a model of %s weights.
+- Hardware: %s, %d cores, %s/%s.
+- Programs: %s; llama.cpp commit %s; torch %s.
+- Times: one run of llama-quantize; otherwise the best of %d, or of as many as start within %v.
+`, "`make bench`", model, processor, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH,
+		find(`(.+)`, output(s.decant, "--version")),
+		find(`version: \d+ \((\w+)\)`, output("llama-imatrix", "--version")),
+		find(`^(\d\S+)`, output("python", "-c", "import torch; print(torch.__version__)")),
+		s.runs, s.patience)
+}
+
+// publish puts the report between the markers of performance.md, and the chart beside it.
+func publish(docs, report, chart string) error {
+	path := filepath.Join(docs, "performance.md")
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	before, rest, _ := strings.Cut(string(page), beginMarker)
+	_, after, found := strings.Cut(rest, endMarker)
+	if !found {
+		return fmt.Errorf("%s lacks the lines %q and %q", path, beginMarker, endMarker)
+	}
+	if err := os.WriteFile(filepath.Join(docs, chartFile), []byte(chart), 0o644); err != nil {
+		return err
+	}
+	image := "![Seconds that decant and llama-quantize take for each type](" + chartFile + ")\n\n"
+	return os.WriteFile(path, []byte(before+beginMarker+image+report+endMarker+after), 0o644)
+}

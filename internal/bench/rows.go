@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+const (
+	megabyte  = 1e6
+	quantizer = "llama-quantize"
+
+	torchRoute = `import sys, torch, safetensors.torch as st
+st.save_file(torch.load(sys.argv[1], weights_only=True), sys.argv[2])`
+)
+
+// A row compares decant with a peer. Its targets are 0 if it has none.
+type row struct {
+	job        string
+	ours, peer *command
+
+	minSpeedup float64 // the peer's time over ours
+
+	floor       *command // a plain copy of the source
+	maxSlowdown float64  // our time over the floor's, which is enough by itself
+
+	maxMemory int64
+}
+
+func allRows(s settings) []row {
+	in := allInputs(s)
+	pickle := filepath.Join(in.model.path, "pytorch_model.bin")
+	newCommand := func(name string, source *input, output string, argv func(out string) []string) *command {
+		out := filepath.Join(s.work, output)
+		return &command{name: name, needs: []*input{source}, output: out, argv: argv(out), runs: s.runs}
+	}
+	decant := func(source *input, output string, flags ...string) *command {
+		return newCommand("decant", source, output, func(out string) []string {
+			return append([]string{s.decant, "convert", source.path, "-o", out}, flags...)
+		})
+	}
+	gguf := func(source *input, mix string, flags ...string) *command {
+		return decant(source, "ours.gguf", append([]string{"--type", mix}, flags...)...)
+	}
+	quantize := func(mix string, speedup float64, flags ...string) row {
+		peer := newCommand(quantizer, in.lossless, "peer.gguf", func(out string) []string {
+			return slices.Concat([]string{quantizer}, flags, []string{in.lossless.path, out, mix})
+		})
+		peer.runs = 1
+		ours := gguf(in.model, mix, append(flags, "--no-sync")...)
+		return row{job: mix, ours: ours, peer: peer, minSpeedup: speedup, maxMemory: 100 * megabyte}
+	}
+
+	cp := newCommand("cp", in.model, "copy.bin", func(out string) []string { return []string{"cp", pickle, out} })
+	safetensors := decant(in.model, "ours.safetensors", "--no-sync")
+	bf16 := gguf(in.model, "bf16", "--no-sync")
+	torch := newCommand("torch.load, save_file", in.model, "peer.safetensors", func(out string) []string {
+		return []string{"python", "-c", torchRoute, pickle, out}
+	})
+	rows := []row{
+		{job: "safetensors", ours: safetensors, peer: cp, floor: cp, maxSlowdown: 1.3, maxMemory: 64 * megabyte},
+		{job: "safetensors", ours: safetensors, peer: torch},
+		{job: "BF16 GGUF", ours: bf16, peer: cp, floor: cp, maxSlowdown: 1.5, maxMemory: 100 * megabyte},
+	}
+	if s.converter != "" {
+		script := newCommand("convert_hf_to_gguf.py", in.model, "peer.gguf", func(out string) []string {
+			return []string{"python", s.converter, in.model.path, "--outtype", "bf16", "--outfile", out}
+		})
+		rows = append(rows, row{job: "BF16 GGUF", ours: bf16, peer: script})
+	}
+
+	headline := quantize("Q4_K_M", 10)
+	weighted := quantize("Q4_K_M", 8, "--imatrix", in.imatrix.path)
+	weighted.job += ", imatrix"
+	weighted.ours.needs = append(weighted.ours.needs, in.imatrix)
+	rows = append(rows, headline, weighted, quantize("Q5_K_M", 8), quantize("IQ4_XS", 8),
+		quantize("Q6_K", 5), quantize("Q3_K_M", 5), quantize("Q2_K", 5))
+	for _, mix := range []string{"Q8_0", "Q4_0"} {
+		r := quantize(mix, 2)
+		r.floor, r.maxSlowdown = cp, 1.5
+		rows = append(rows, r)
+	}
+
+	one, two := gguf(in.model, "Q4_K_M", "--no-sync", "--jobs", "1"), gguf(in.model, "Q4_K_M", "--no-sync", "--jobs", "2")
+	one.name = "1 worker"
+	cpAndSync := newCommand("cp, sync", in.model, "copy.bin", func(out string) []string {
+		return []string{"sh", "-c", `cp "$0" "$1" && sync "$1"`, pickle, out}
+	})
+	cpTree := newCommand("cp -r", in.checkpoints, "copy", func(out string) []string {
+		return []string{"cp", "-r", in.checkpoints.path, out}
+	})
+	tenfold := gguf(in.tenfold, "Q4_K_M", "--no-sync")
+	tenfold.runs, tenfold.cold = 1, true
+	return append(rows,
+		row{job: "Q4_K_M, 2 workers", ours: two, peer: one, minSpeedup: 1.8},
+		row{job: "Q4_K_M, synced", ours: gguf(in.model, "Q4_K_M"), peer: headline.ours},
+		row{job: "safetensors, synced", ours: decant(in.model, "ours.safetensors"), peer: cpAndSync},
+		row{
+			job:  "1,000 small checkpoints",
+			ours: decant(in.checkpoints, "ours", "--recursive", "--no-sync"),
+			peer: cpTree, floor: cpTree, maxSlowdown: 3,
+		},
+		// Last, since it empties the page cache.
+		row{job: "Q4_K_M, tenfold model", ours: tenfold, maxMemory: 100 * megabyte},
+	)
+}
+
+func (r row) measure(ctx context.Context, s settings) error {
+	compared := r.peer != nil && r.peer.name == quantizer
+	for _, c := range []*command{r.floor, r.ours, r.peer} {
+		if c == nil {
+			continue
+		}
+		defer os.RemoveAll(c.output)
+		if err := c.measure(ctx, r.job, s.patience); err != nil {
+			return err
+		}
+		if !compared || c == r.floor {
+			// At once, or writing it back would disturb the next command.
+			if err := os.RemoveAll(c.output); err != nil {
+				return err
+			}
+		}
+	}
+	if compared {
+		return sameTensors(r.ours.output, r.peer.output)
+	}
+	return nil
+}
+
+func (r row) speedup() float64 { return r.peer.best.Seconds() / r.ours.best.Seconds() }
+
+func (r row) slowdown() float64 { return r.ours.best.Seconds() / r.floor.best.Seconds() }
+
+func (r row) met() bool {
+	fast := r.minSpeedup == 0 && r.maxSlowdown == 0 ||
+		r.minSpeedup > 0 && r.speedup() >= r.minSpeedup ||
+		r.maxSlowdown > 0 && r.slowdown() <= r.maxSlowdown
+	return fast && (r.maxMemory == 0 || r.ours.peak <= r.maxMemory)
+}
