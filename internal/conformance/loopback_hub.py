@@ -105,6 +105,8 @@ class Handler(BaseHTTPRequestHandler):
             self.serve_api(match[1], unquote(match[2] or "main"))
         elif match := re.fullmatch(rf"(/api/resolve-cache/models/{REPO}|/{REPO}/resolve)/([^/]+)/(.+)", url.path):
             self.serve_resolve(unquote(match[2]), unquote(match[3]), redirect=match[1].endswith("resolve"))
+        elif self.record.authorization:
+            self.reply(404, {"X-Error-Code": "RepoNotFound"})
         else:
             self.reply(401, {"X-Error-Message": "Invalid username or password."})
 
