@@ -1,0 +1,226 @@
+package lora
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/decant/decant/internal/lazy"
+	"github.com/decant/decant/tensor"
+)
+
+// Options describe the base of a merge.
+type Options struct {
+	// Folder holds the base's config.json. It may be nil, or lack the file.
+	Folder fs.FS
+
+	// DType is the type of the tensors that change: F32, F16 or BF16. If it is
+	// empty, each keeps its own. Asking here for the output's type saves
+	// rounding twice.
+	DType tensor.DType
+}
+
+// Merged is a base model with an adapter's changes.
+type Merged struct {
+	Tensors []tensor.Tensor
+
+	// VocabSize, if not 0, is the config's new vocab_size. The tokenizer to go
+	// with it is the one in the adapter's folder.
+	VocabSize int64
+
+	// Untied means that the config's tie_word_embeddings must become false.
+	Untied bool
+
+	Warnings []string
+}
+
+// A change is what an adapter does to one tensor: it replaces it, or adds to
+// it, or both in that order.
+type change struct {
+	saved *tensor.Tensor
+	own   bool // saved was trained apart from any tensor that it is tied to
+	pair  *Pair
+	bias  *Pair // adds its B's bias
+}
+
+// departs reports whether the change is this tensor's alone.
+func (c change) departs() bool { return c.own || c.pair != nil }
+
+type merger struct {
+	*Adapter
+	Options
+	Merged
+	index   index
+	changes []change // for each of Tensors
+	conv1D  map[string]bool
+	factors factorCache
+}
+
+// Merge returns base with the adapter's changes. It reads no values.
+func (a *Adapter) Merge(base []tensor.Tensor, opts Options) (*Merged, error) {
+	m := &merger{Adapter: a, Options: opts, Merged: Merged{Tensors: slices.Clone(base)}, index: newIndex(base)}
+	m.conv1D = conv1DParents(base, m.index)
+	tie, err := m.findTie()
+	if err != nil {
+		return nil, err
+	}
+	if err := m.assign(); err != nil {
+		return nil, err
+	}
+	if err := m.settle(tie); err != nil {
+		return nil, err
+	}
+	for i, t := range m.Tensors {
+		if m.Tensors[i], err = m.apply(t, m.changes[i]); err != nil {
+			return nil, err
+		}
+	}
+	return &m.Merged, m.checkVocabulary()
+}
+
+// assign gives each of the adapter's tensors to one of the base's.
+func (m *merger) assign() error {
+	m.changes = make([]change, len(m.Tensors))
+	for _, p := range m.pairs {
+		c, err := m.changeOf(p.Weight)
+		if err != nil {
+			return err
+		}
+		if c.pair != nil {
+			return tensor.Errorf(p.A.Name, "it updates the same weight as %.200q", c.pair.A.Name)
+		}
+		if c.pair = p; p.bias.Name != "" {
+			if c, err = m.changeOf(biasOf(p.Weight)); err != nil {
+				return err
+			}
+			c.bias = p
+		}
+	}
+	for _, t := range m.saved {
+		c, err := m.changeOf(t.Name)
+		if err != nil {
+			return err
+		}
+		if c.saved != nil {
+			return tensor.Errorf(t.Name, "the adapter holds it twice")
+		}
+		c.saved, c.own = &t, m.config.trainsCopyOf(t.Name)
+	}
+	return nil
+}
+
+func (m *merger) changeOf(name string) (*change, error) {
+	if i, ok := m.index.find(name); ok {
+		return &m.changes[i], nil
+	}
+	if m.config.trainsCopyOf(name) {
+		return nil, tensor.Errorf(name, "the adapter adds it, and the base has no place for it; "+
+			"use a base that was saved with this module, or %s", mergeWithPEFT)
+	}
+	return nil, tensor.Errorf(name, "the adapter changes it, but the base has no such tensor; is this the model that it was trained on?")
+}
+
+func (m *merger) apply(t tensor.Tensor, c change) (tensor.Tensor, error) {
+	switch {
+	case c == change{}:
+		return t, nil
+	case t.Err != nil:
+		return t, &tensor.Error{Name: t.Name, Err: t.Err}
+	case c.departs():
+		t.Tie = ""
+	}
+	dtype := cmp.Or(m.DType, t.DType)
+	if !isPlainFloat(t.DType) {
+		if c.saved == nil || c.saved.DType != t.DType || c.pair != nil || c.bias != nil {
+			return t, tensor.Errorf(t.Name, "its type is %s, and an adapter is merged only into F32, F16 or BF16", t.DType)
+		}
+		dtype = t.DType // a saved module's counter or mask
+	}
+	out := t
+	if c.saved != nil {
+		if err := m.checkReplacement(t, c.saved.Shape); err != nil {
+			return t, err
+		}
+		out = lazy.Cast(*c.saved, dtype)
+	}
+	switch {
+	case out.Err != nil:
+	case c.pair != nil:
+		out = m.update(out, c.pair, dtype)
+	case c.bias != nil:
+		out = m.updateBias(out, c.bias, dtype)
+	}
+	if out.Err != nil {
+		return t, &tensor.Error{Name: t.Name, Err: out.Err}
+	}
+	out.Name, out.Tie = t.Name, t.Tie
+	return out, nil
+}
+
+func (m *merger) checkReplacement(t tensor.Tensor, shape tensor.Shape) error {
+	if slices.Equal(shape, t.Shape) {
+		return nil
+	}
+	if hasTokenRows(t) && shape.Len() > 0 && len(shape) == len(t.Shape) && slices.Equal(shape[1:], t.Shape[1:]) {
+		m.VocabSize = shape[0]
+		return nil
+	}
+	return tensor.Errorf(t.Name, "its shape is %v in the base, but %v in the adapter", t.Shape, shape)
+}
+
+func (m *merger) checkVocabulary() error {
+	for _, t := range m.Tensors {
+		if m.VocabSize != 0 && hasTokenRows(t) && t.Shape[0] != m.VocabSize {
+			return tensor.Errorf(t.Name, "it has %d rows, but the adapter has resized the vocabulary to %d; "+
+				"save the adapter with save_embedding_layers=True", t.Shape[0], m.VocabSize)
+		}
+	}
+	return nil
+}
+
+// update adds a pair's product to t. A convolution counts as a matrix with a
+// row for each output.
+func (m *merger) update(t tensor.Tensor, p *Pair, dtype tensor.DType) tensor.Tensor {
+	rank := p.A.Shape[0]
+	a, b := lazy.Reshape(p.A, rank, p.A.Shape.Len()/rank), lazy.Reshape(p.B, p.B.Shape[0], rank)
+	d := delta{left: b, right: a, scale: float32(p.Scale), roundFirst: p.Embedding}
+	want := append(tensor.Shape{b.Shape[0]}, p.A.Shape[1:]...)
+	if len(want) == 2 && m.isTransposed(t, p) {
+		d.left, d.right = lazy.Transpose(a), lazy.Transpose(b)
+		slices.Reverse(want)
+	}
+	if !slices.Equal(want, t.Shape) {
+		cure := "is this the model that it was trained on?"
+		if hasTokenRows(t) && slices.Equal(want[1:], t.Shape[1:]) {
+			cure = "if the vocabulary was resized, save the adapter with save_embedding_layers=True"
+		}
+		t.Err = fmt.Errorf("its shape is %v, but the adapter's update is %v; %s", t.Shape, want, cure)
+		return t
+	}
+	return d.addTo(t, dtype, &m.factors)
+}
+
+// isTransposed reports whether t is stored as in × out. The config's
+// fan_in_fan_out is the last resort: it is one flag for all layers, and PEFT
+// itself overrules it layer by layer.
+func (m *merger) isTransposed(t tensor.Tensor, p *Pair) bool {
+	if p.Embedding {
+		return true
+	}
+	if in, out := p.A.Shape[1], p.B.Shape[0]; in != out {
+		return slices.Equal(t.Shape, tensor.Shape{in, out})
+	}
+	if conv1D, known := m.conv1D[parentOf(t.Name)]; known {
+		return conv1D
+	}
+	return m.config.FanInFanOut
+}
+
+// updateBias adds the bias of a pair's B to t, as a product of rank 1.
+func (m *merger) updateBias(t tensor.Tensor, p *Pair, dtype tensor.DType) tensor.Tensor {
+	n := p.bias.Shape.Len()
+	one := lazy.FromFloats(p.bias.Name, tensor.Shape{1, 1}, []float32{1})
+	d := delta{left: one, right: lazy.Reshape(p.bias, 1, n), scale: float32(p.Scale)}
+	return d.addTo(lazy.Reshape(t, n), dtype, &m.factors)
+}

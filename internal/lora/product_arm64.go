@@ -1,0 +1,8 @@
+//go:build !purego
+
+package lora
+
+var fastestKernel kernel = tilesNEON
+
+//go:noescape
+func tilesNEON(dst []float32, stride int, left, right []float32, rank int, scale float32)

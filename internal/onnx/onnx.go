@@ -1,0 +1,259 @@
+// Package onnx reads the initializers of an ONNX model: its stored weights,
+// without the graph that uses them.
+package onnx
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/decant/decant/tensor"
+)
+
+// Limits, far above real models.
+const (
+	maxTensors   = 500_000
+	maxDepth     = 64 // of graphs within graphs
+	maxRank      = 32
+	maxTextBytes = 64 << 20 // of all names and paths together
+
+	// Exporters put shapes and scalars in Constant nodes. A larger constant
+	// may be a weight, and deserves a warning.
+	smallConstantBytes = 4 << 10
+)
+
+// Field numbers, from onnx.proto.
+const (
+	modelIRVersion = 1
+	modelProducer  = 2
+	modelVersion   = 5
+	modelGraph     = 7
+	modelTraining  = 20
+	modelFunctions = 25
+
+	trainingInitialization = 1
+	trainingAlgorithm      = 2
+	functionNode           = 7
+
+	graphNode              = 1
+	graphInitializer       = 5
+	graphSparseInitializer = 15
+
+	nodeAttribute = 5
+
+	attributeTensor       = 5
+	attributeGraph        = 6
+	attributeTensors      = 10
+	attributeGraphs       = 11
+	attributeSparseTensor = 22
+
+	sparseValues = 1
+)
+
+// A File is an open model.
+type File struct {
+	IRVersion int64
+	Producer  string
+
+	// Tensors are the initializers of the main graph, then of its subgraphs.
+	// Separate graphs may use one name: the later ones gain "#2", "#3"...
+	Tensors []tensor.Tensor
+
+	// External names the files of the folder that hold values.
+	External []string
+
+	Warnings []string
+
+	external map[string]externalFile
+}
+
+// Close closes the files of external data.
+func (f *File) Close() error {
+	var errs []error
+	for _, file := range f.external {
+		errs = append(errs, file.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Recognize reports whether r starts as an ONNX model does. The format has no
+// magic number, so the test is a version, then a graph that opens with a field.
+func Recognize(r io.ReaderAt, size int64) bool {
+	const maxLeadingFields, maxIRVersion = 64, 127
+	w, rest := wire{r: r, size: size}, span{0, size}
+	versioned := false
+	for range maxLeadingFields {
+		f, err := w.next(&rest)
+		isNumber := f.number == modelIRVersion || f.number == modelVersion
+		switch {
+		case f.number == modelGraph && f.kind == protowire.BytesType:
+			first, _ := w.next(&f.span) // a file that is cut off is still ONNX
+			return versioned && first.kind == protowire.BytesType && first.number < modelTraining
+		case err != nil, isNumber != (f.kind == protowire.VarintType):
+			return false
+		case f.number == modelIRVersion:
+			versioned = 0 < f.value && f.value <= maxIRVersion
+		}
+	}
+	return false
+}
+
+// Read lists the initializers of the model in r. External data comes from
+// folder, which is where the model lies; see [LocalFolder].
+func Read(r io.ReaderAt, size int64, folder fs.FS) (*File, error) {
+	p := parser{wire: wire{r: r, size: size}, folder: folder, file: &File{external: map[string]externalFile{}}}
+	if err := p.model(); err != nil {
+		return nil, errors.Join(err, p.file.Close())
+	}
+	return p.file, nil
+}
+
+type parser struct {
+	wire
+	folder    fs.FS
+	file      *File
+	nested    []tensor.Tensor // the initializers of subgraphs
+	textBytes int64
+	constants int // large ones
+}
+
+func (p *parser) model() error {
+	hasGraph := false
+	err := p.fields(span{0, p.size}, func(f field) (err error) {
+		switch {
+		case f.number == modelIRVersion:
+			p.file.IRVersion = int64(f.value)
+		case f.kind != protowire.BytesType:
+		case f.number == modelProducer:
+			p.file.Producer, err = p.text(f)
+		case f.number == modelGraph:
+			hasGraph = true
+			return p.graph(f.span, 0)
+		case f.number == modelTraining:
+			return p.messages(f.span, func(f field) error {
+				if f.number == trainingInitialization || f.number == trainingAlgorithm {
+					return p.graph(f.span, 1)
+				}
+				return nil
+			})
+		case f.number == modelFunctions:
+			return p.messages(f.span, func(f field) error {
+				if f.number == functionNode {
+					return p.node(f.span, 0)
+				}
+				return nil
+			})
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if !hasGraph {
+		return errors.New("the ONNX file has no graph")
+	}
+	if p.constants > 0 {
+		p.file.Warnings = append(p.file.Warnings, fmt.Sprintf(
+			"%d large constants are part of the ONNX graph, not initializers, and are left out", p.constants))
+	}
+	return p.nameTensors()
+}
+
+// messages calls visit for the fields in s that have a length.
+func (p *parser) messages(s span, visit func(field) error) error {
+	return p.fields(s, func(f field) error {
+		if f.kind != protowire.BytesType {
+			return nil
+		}
+		return visit(f)
+	})
+}
+
+func (p *parser) graph(s span, depth int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("the ONNX file nests graphs more than %d deep", maxDepth)
+	}
+	list := &p.file.Tensors
+	if depth > 0 {
+		list = &p.nested
+	}
+	return p.fields(s, func(f field) error {
+		read := p.initializer
+		switch {
+		case f.kind != protowire.BytesType:
+			return damaged(f.start, "a graph holds a bare number") // none of its fields is one
+		case f.number == graphNode:
+			return p.node(f.span, depth)
+		case f.number == graphSparseInitializer:
+			read = p.sparseInitializer
+		case f.number != graphInitializer:
+			return nil
+		}
+		if len(p.file.Tensors)+len(p.nested) == maxTensors {
+			return fmt.Errorf("the ONNX file has more than %d initializers", maxTensors)
+		}
+		t, err := read(f.span)
+		*list = append(*list, t)
+		return err
+	})
+}
+
+func (p *parser) node(s span, depth int) error {
+	return p.messages(s, func(f field) error {
+		if f.number != nodeAttribute {
+			return nil
+		}
+		return p.messages(f.span, func(f field) error {
+			switch f.number {
+			case attributeGraph, attributeGraphs:
+				return p.graph(f.span, depth+1)
+			case attributeTensor, attributeTensors, attributeSparseTensor:
+				return p.constant(f.span)
+			}
+			return nil
+		})
+	})
+}
+
+// constant counts a node's tensor if it is large, or has a file to itself.
+func (p *parser) constant(s span) error {
+	large := s.len() > smallConstantBytes
+	err := p.messages(s, func(f field) error {
+		large = large || f.number == tensorExternalData
+		return nil
+	})
+	if large {
+		p.constants++
+	}
+	return err
+}
+
+func (p *parser) nameTensors() error {
+	uses := make(map[string]int, len(p.file.Tensors))
+	for _, t := range p.file.Tensors {
+		if uses[t.Name]++; uses[t.Name] > 1 {
+			return tensor.Errorf(t.Name, "the ONNX graph has two initializers of this name")
+		}
+	}
+	for _, t := range p.nested {
+		for name := t.Name; uses[t.Name] > 0; {
+			uses[name]++
+			t.Name = fmt.Sprintf("%s#%d", name, uses[name])
+		}
+		uses[t.Name] = 1
+		p.file.Tensors = append(p.file.Tensors, t)
+	}
+	return nil
+}
+
+func (p *parser) text(f field) (string, error) {
+	if p.textBytes += f.len(); f.len() > windowBytes || p.textBytes > maxTextBytes {
+		return "", fmt.Errorf("the ONNX file's names are too long: the limits are %d KiB each and %d MiB in all",
+			windowBytes>>10, maxTextBytes>>20)
+	}
+	text, err := p.peek(f.span, f.len())
+	return string(text), err
+}
