@@ -41,8 +41,10 @@ func (t *tokenizer) addTokens(config *settings) error {
 		a.ID = id
 		all = append(all, a)
 	}
+	specials := slices.Sorted(slices.Values(config.otherSpecials))
 	for text, id := range config.addedByText {
-		oldest = append(oldest, addedToken{ID: id, Content: text, Normalized: true})
+		_, special := slices.BinarySearch(specials, text)
+		oldest = append(oldest, addedToken{ID: id, Content: text, Special: special, Normalized: !special})
 	}
 	slices.SortFunc(oldest, byID)
 	all = slices.Concat(all, t.added, oldest)
@@ -54,10 +56,10 @@ func (t *tokenizer) addTokens(config *settings) error {
 		if id, ok := t.id(a.Content); ok {
 			a.ID = id // transformers never gives a text a second id
 		}
-		holder := t.at(a.ID)
 		if a.Content == "" {
 			continue
 		}
+		holder := t.at(a.ID)
 		if settled[a.ID] {
 			if holder.text != a.Content {
 				displaced = append(displaced, a.Content)
@@ -113,6 +115,24 @@ func (t *tokenizer) stripsLikePhi3() bool {
 		}
 	}
 	return votes > 0 && t.has("</s>") && !slices.ContainsFunc(exempt, func(text string) bool { return !t.has(text) })
+}
+
+// checkStripping warns of tokens that swallow spaces in transformers only, if the chat template gives them any.
+func (t *tokenizer) checkStripping(template string) {
+	if t.stripsLikePhi3() {
+		return
+	}
+	var tokens []string
+	for _, a := range t.added {
+		followedBy := func(space string) bool { return strings.Contains(template, a.Content+space) }
+		if a.Rstrip && slices.ContainsFunc([]string{" ", "\n", `\n`}, followedBy) {
+			tokens = append(tokens, a.Content)
+		}
+	}
+	if len(tokens) > 0 {
+		t.warn("the tokenizer drops the spaces and newlines after %s (rstrip) and llama.cpp keeps them; "+
+			"use --chat-template with a template that has none there", quoteSome(tokens))
+	}
 }
 
 var phi3 = regexp.MustCompile(`(?i)(phi)-?3`)

@@ -84,7 +84,7 @@ func (t *tokenizer) classFor(config *settings) class {
 		return config.class
 	case t.algorithm == wordPiece:
 		return bertClass
-	case t.frame == nil && config.class.before == bos && config.class.after == "":
+	case t.opensWithBOS:
 		return class{before: bos}
 	}
 	return class{}

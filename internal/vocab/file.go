@@ -17,15 +17,18 @@ const maxFileBytes = 256 << 20
 
 // readFile streams a file to parse, and puts the file's name in the error.
 func readFile(folder fs.FS, name string, parse func(*bufio.Reader) error) error {
+	info, err := fs.Stat(folder, name)
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", name)
+	}
 	file, err := folder.Open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
 	r := bufio.NewReaderSize(io.LimitReader(file, info.Size()), 256<<10)
 	switch {
 	case info.Size() == 0:

@@ -66,7 +66,7 @@ func (t *tokenizer) choosePreTokenizer(override string) (string, error) {
 		}
 	}
 	if found == nil {
-		return "", fmt.Errorf("tokenizer.json: unknown pre-tokenizer %s. %s", showSteps(t.splitter), cure)
+		return "", fmt.Errorf("the tokenizer splits text in an unknown way: %s. %s", showSteps(t.splitter), cure)
 	}
 	if found.ignoreMerges != t.ignoreMerges {
 		t.warn("the tokenizer has ignore_merges=%t and llama.cpp's %q pre-tokenizer the opposite, "+

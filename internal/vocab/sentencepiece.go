@@ -158,7 +158,7 @@ func (m *pieceModel) tokenizer(config *settings) (*tokenizer, error) {
 	case m.modelType == typeUnigram:
 		t.algorithm, t.charsmap, t.squeezeSpaces = unigram, m.charsmap, m.squeeze
 	case m.modelType == typeBPE:
-		t.algorithm = characterBPE
+		t.algorithm, t.opensWithBOS = characterBPE, true
 		if len(m.charsmap) > 0 {
 			t.warn("llama.cpp cannot apply SentencePiece's normalization rules to BPE, so text that they would change gets other tokens")
 		}
@@ -199,7 +199,7 @@ func readPieces(r io.Reader, config *settings) (*tokenizer, error) {
 	case "t5": // the sentinels count down to the last id
 		count := 100
 		if config.ExtraIDs != nil {
-			count = min(*config.ExtraIDs, maxTokens)
+			count = min(*config.ExtraIDs, maxSpecials)
 		}
 		for n := count - 1; n >= 0; n-- {
 			m.pieces = append(m.pieces, token{fmt.Sprintf("<extra_id_%d>", n), 0, control})

@@ -80,6 +80,7 @@ func (s *settings) takeSpecials(file map[string]json.RawMessage) error {
 				return fmt.Errorf("%s: %w", key, plainly(err))
 			}
 			s.named[role(name)] = one.Content
+		case key == "use_auth_token": // a password that old versions of transformers saved by mistake
 		case single && json.Unmarshal(file[key], &one) == nil: // such as image_token, but not add_bos_token
 			s.otherSpecials = append(s.otherSpecials, one.Content)
 		case key == "additional_special_tokens" || key == "extra_special_tokens":

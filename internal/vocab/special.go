@@ -43,21 +43,32 @@ type specials struct {
 	displacedEOS           IDs // the tokenizer's eos_token, if texts end with another
 }
 
-// assignRoles finds each role's token: by the tokenizer's settings, its class, config.json, then the vocabulary file.
+// findRole looks for a role's token in the tokenizer's settings, its class, config.json, then the vocabulary file.
+func (t *tokenizer) findRole(r role, config *settings, fromModel IDs, rows int) (int, bool) {
+	text, set := config.named[r]
+	usual := t.classFor(config).named[r]
+	switch {
+	case text != "":
+		return t.makeSpecial(text)
+	case !set && t.has(usual):
+		return t.makeSpecial(usual)
+	case len(fromModel) > 0 && t.at(fromModel[0]).kind != vacant:
+		return fromModel[0], true
+	case t.has(t.named[r]):
+		return t.id(t.named[r])
+	case !set && len(t.tokens) < rows:
+		return t.makeSpecial(usual)
+	}
+	return 0, false
+}
+
+// assignRoles marks the special tokens, and decides which of them go around a text.
 func (t *tokenizer) assignRoles(config *settings, opts Options) *specials {
 	class := t.classFor(config)
 	s := &specials{ids: map[role]int{}}
 	fromModel := map[role]IDs{bos: opts.BOS, eos: slices.Concat(opts.EOS, config.generationEOS), pad: opts.Pad}
 	for _, r := range namedRoles {
-		text, set := config.named[r]
-		if (!set || text == "" && r == unk && t.algorithm != byteLevelBPE) && t.has(class.named[r]) {
-			text = class.named[r]
-		}
-		if id, ok := t.makeSpecial(text); ok {
-			s.ids[r] = id
-		} else if ids := fromModel[r]; len(ids) > 0 && t.at(ids[0]).kind != vacant {
-			s.ids[r] = ids[0]
-		} else if id, ok := t.id(t.named[r]); ok {
+		if id, ok := t.findRole(r, config, fromModel[r], opts.Rows); ok {
 			s.ids[r] = id
 		}
 	}

@@ -8,6 +8,9 @@ import (
 // maxTokens bounds what an id in a file can make us allocate. The largest vocabularies in use have a million.
 const maxTokens = 1 << 22
 
+// maxSpecials bounds the tokens that a file can ask for by number alone.
+const maxSpecials = 1 << 16
+
 // lastResort is the score of a token that no text should be split into.
 const lastResort = -1e9
 
@@ -106,7 +109,7 @@ func (t *tokenizer) fit(rows int) error {
 			"use the tokenizer files that this model was trained with", len(t.tokens), rows, quoteSome(cut))
 	case len(cut) > 0:
 		t.warn("the embedding has %d rows, so these added tokens have none and are left out: %s", rows, quoteSome(cut))
-	case spare > max(rows/4, 1024): // rounding up for speed adds far fewer
+	case spare > max(rows/20, 1024): // rounding up for speed adds far fewer
 		t.warn("the tokenizer has only %d tokens for %d embedding rows; the rest is padded, "+
 			"but check that it is this model's tokenizer", len(t.tokens), rows)
 	}

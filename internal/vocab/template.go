@@ -3,6 +3,7 @@ package vocab
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"path"
@@ -64,8 +65,22 @@ func readTemplates(folder fs.FS, config *settings, override string) (templates, 
 	if override != "" {
 		found[defaultTemplate] = override
 	}
-	maps.DeleteFunc(found, func(name, text string) bool { return name == "" || text == "" })
-	return found, nil
+	return found.withKeyNames()
+}
+
+// withKeyNames renames the templates so that the names can be part of a key, and drops empty ones.
+func (ts templates) withKeyNames() (templates, error) {
+	renamed := templates{}
+	for _, name := range slices.Sorted(maps.Keys(ts)) {
+		key := notInKey.ReplaceAllString(name, "_")
+		if key == "" || renamed[key] != "" {
+			return nil, fmt.Errorf("the chat template named %.60q needs a name of its own, in letters and digits", name)
+		}
+		if ts[name] != "" {
+			renamed[key] = ts[name]
+		}
+	}
+	return renamed, nil
 }
 
 func readTemplateFiles(folder fs.FS) (templates, error) {
@@ -114,11 +129,7 @@ func (ts templates) metadata() gguf.Metadata {
 	for _, name := range slices.Sorted(maps.Keys(ts)) {
 		key := "tokenizer.chat_template"
 		if name != defaultTemplate {
-			suffix := notInKey.ReplaceAllString(name, "_")
-			for slices.Contains(names, suffix) {
-				suffix += "_"
-			}
-			names, key = append(names, suffix), key+"."+suffix
+			names, key = append(names, name), key+"."+name
 		}
 		m = append(m, gguf.Entry{Key: key, Value: ts[name]})
 	}

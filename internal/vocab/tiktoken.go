@@ -35,21 +35,16 @@ const maxRankedBytes = 1024
 // readRanks reads tiktoken's format: on each line, a token's bytes in base64 and its rank.
 func readRanks(r io.Reader, config *settings) (*tokenizer, error) {
 	t := &tokenizer{algorithm: byteLevelBPE, ignoreMerges: true}
-	letters := byteLetters()
 	err := eachLine(r, func(line string) error {
 		if line = strings.TrimSpace(line); line == "" {
 			return nil
 		}
 		encoded, number, _ := strings.Cut(line, " ")
-		raw, err := base64.StdEncoding.DecodeString(encoded)
-		if err != nil || len(raw) > maxRankedBytes || number != strconv.Itoa(len(t.tokens)) {
+		text, ok := spellBytes(encoded)
+		if !ok || number != strconv.Itoa(len(t.tokens)) {
 			return errors.New("expected a token in base64 and the next rank; download the file again")
 		}
-		text := make([]rune, len(raw))
-		for i, b := range raw {
-			text[i] = letters[b]
-		}
-		return t.push(token{text: string(text), kind: normal})
+		return t.push(token{text: text, kind: normal})
 	})
 	if err != nil {
 		return nil, err
@@ -57,7 +52,7 @@ func readRanks(r io.Reader, config *settings) (*tokenizer, error) {
 	t.deriveMerges()
 	// The file holds neither the pattern nor the special tokens. Meta's code has those of Llama 3.
 	if config.class.name == "llama" || config.class.name == "" {
-		t.splitter = splitOn(llama3Pattern)
+		t.splitter, t.opensWithBOS = splitOn(llama3Pattern), true
 		t.named = map[role]string{bos: llama3Specials[0], eos: llama3Specials[1]}
 		if config.AddedByID == nil && config.addedByText == nil {
 			t.addLlama3Specials()
@@ -66,8 +61,21 @@ func readRanks(r io.Reader, config *settings) (*tokenizer, error) {
 	return t, nil
 }
 
-// byteLetters gives the printable character that byte-level BPE writes for each byte.
-func byteLetters() (letters [256]rune) {
+// spellBytes turns a token in base64 into the letters of byte-level BPE.
+func spellBytes(encoded string) (text string, ok bool) {
+	raw, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || len(raw) > maxRankedBytes {
+		return "", false
+	}
+	letters := make([]rune, len(raw))
+	for i, b := range raw {
+		letters[i] = byteLetters[b]
+	}
+	return string(letters), true
+}
+
+// byteLetters has the printable character that byte-level BPE writes for each byte.
+var byteLetters = func() (letters [256]rune) {
 	substitute := rune(256)
 	for b := range rune(256) {
 		letters[b] = b
@@ -77,7 +85,7 @@ func byteLetters() (letters [256]rune) {
 		}
 	}
 	return letters
-}
+}()
 
 // deriveMerges lists every way to make each token from two others. tiktoken ranks a merge by the token that it makes.
 func (t *tokenizer) deriveMerges() {

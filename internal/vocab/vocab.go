@@ -80,6 +80,8 @@ type tokenizer struct {
 	added     []addedToken
 	named     map[role]string // the special tokens that the vocabulary file itself names
 	frame     *frame          // nil if the vocabulary file does not say
+	// opensWithBOS is the default of add_bos_token, for files that their publishers' own code reads.
+	opensWithBOS bool
 
 	merges       []string // "left right", by rank
 	splitter     []string // the steps of the pre-tokenizer, as describe spells them; nil if unknown
@@ -108,6 +110,7 @@ type source struct {
 var sources = []source{
 	{"tokenizer.json", readTokenizerJSON},
 	{"tokenizer.model", readTokenizerModel},
+	{"tekken.json", readTekken},
 	{"spiece.model", readSentencePiece},
 	{"sentencepiece.bpe.model", readFairseqSentencePiece},
 	{"vocab.json", readVocabAndMerges},
@@ -144,6 +147,7 @@ func Load(folder fs.FS, opts Options) (*Vocabulary, error) {
 	}
 	stops := t.assignStops(special, slices.Concat(opts.EOS, config.generationEOS), templates[defaultTemplate])
 	t.checkChatTemplate(templates, opts.Name, stops)
+	t.checkStripping(templates[defaultTemplate])
 
 	v := &Vocabulary{stripsSpaces: t.stripsLikePhi3()}
 	for _, id := range stops {

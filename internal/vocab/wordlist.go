@@ -32,6 +32,10 @@ func readVocabAndMerges(folder fs.FS, name string, config *settings) (*tokenizer
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s needs merges.txt beside it; copy that, or tokenizer.json, from the base model", name)
 	}
+	// Every token but the 256 bytes and a few special ones is made by a merge.
+	if unmade := len(t.tokens) - len(t.merges); unmade > 512+len(t.tokens)/20 {
+		t.warn("merges.txt has only %d merges for %d tokens; check that it is not cut short", len(t.merges), len(t.tokens))
+	}
 	return t, err
 }
 

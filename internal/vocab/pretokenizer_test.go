@@ -1,0 +1,54 @@
+package vocab
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// As Llama 3's tokenizer.json has it.
+const llama3JSON = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*` +
+	`|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+`
+
+func splitting(pattern, behavior string, invert, ignoreMerges bool) files {
+	return files{"tokenizer.json": bpe(fmt.Sprintf(`, "model": {"ignore_merges": %t}, "pre_tokenizer": {"type": "Sequence",
+		"pretokenizers": [{"type": "Split", "pattern": {"Regex": "%s"}, "behavior": %q, "invert": %t},
+		{"type": "ByteLevel", "use_regex": false}]}`, ignoreMerges, pattern, behavior, invert))}
+}
+
+func TestPreTokenizerIsChosenByStructure(t *testing.T) {
+	qwen := strings.Replace(llama3JSON, "{1,3}", "", 1)
+	oldFiles := func() files {
+		return files{"vocab.json": `{"a": 0, "b": 1, "ab": 2}`, "merges.txt": "#version: 0.2\r\na b\r\n\r\n"}
+	}
+	runScenarios(t, []scenario{
+		{name: "Llama 3", files: splitting(llama3JSON, "Isolated", false, true), want: keys{"pre": "llama-bpe"}},
+		{name: "OLMo 2", files: splitting(llama3JSON, "Removed", true, false), want: keys{"pre": "dbrx"}},
+		{name: "Qwen", files: splitting(qwen, "Isolated", false, false), want: keys{"pre": "qwen2"}},
+		{name: "bare newlines", files: splitting(strings.ReplaceAll(qwen, `\\r\\n`, `\r\n`), "Removed", true, false), want: keys{"pre": "qwen2"}},
+		{name: "by class", files: oldFiles(), opts: Options{ModelType: "qwen2_moe"}, want: keys{"pre": "qwen2", "merges": []string{"a b"}}},
+		{name: "by hand", files: splitting("x", "Isolated", false, false), opts: Options{PreTokenizer: "grok-2"}, want: keys{"pre": "grok-2"}},
+		{name: "a name from the future", opts: Options{PreTokenizer: "new"}, want: keys{"pre": "new"}, warning: "will not load"},
+		{name: "not byte-level", files: files{"vocab.txt": "[CLS]\n[SEP]"}, opts: Options{PreTokenizer: "gpt-2"}, warning: "ignored"},
+	})
+
+	for shown, unknown := range map[string]files{
+		`\p{N}{1,4}`:            splitting(strings.Replace(llama3JSON, "{1,3}", "{1,4}", 1), "Isolated", false, true),
+		"Removed, invert=false": splitting(llama3JSON, "Removed", false, true),
+		"Removed, invert=true":  splitting(strings.ReplaceAll(bloomPattern, `\`, `\\`), "Removed", true, false),
+		`\x1b[2J`:               splitting(`\u001b[2J`, "Isolated", false, false),
+		"tokenizer.json":        oldFiles(),
+	} {
+		_, err := Load(unknown.folder(), Options{Rows: 6})
+		wantError(t, err, shown, "--pre-tokenizer")
+	}
+}
+
+func TestEveryChosenNameLoads(t *testing.T) {
+	for _, p := range preTokenizers {
+		if !slices.Contains(preTokenizerNames, p.name) {
+			t.Errorf("llama.cpp has no %q", p.name)
+		}
+	}
+}
