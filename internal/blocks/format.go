@@ -10,6 +10,8 @@
 // wrapped in float32(), which forbids the compiler to fuse the two.
 package blocks
 
+//go:generate go run -C ../_gen .
+
 import (
 	"github.com/x448/float16"
 

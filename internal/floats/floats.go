@@ -20,6 +20,11 @@ func Widen(dst []float32, src []byte, from tensor.DType) error {
 	if int64(len(src)) < from.Size(int64(len(dst))) {
 		return fmt.Errorf("%d bytes do not hold %d values of %s", len(src), len(dst), from)
 	}
+	done := widenVectors(dst, src, from)
+	return widen(dst[done:], src[from.Size(int64(done)):], from)
+}
+
+func widen(dst []float32, src []byte, from tensor.DType) error {
 	switch from {
 	case tensor.F32:
 		widenF32(dst, src)
@@ -77,6 +82,11 @@ func Narrow(dst []byte, src []float32, to tensor.DType) error {
 	if int64(len(dst)) < to.Size(int64(len(src))) {
 		return fmt.Errorf("%d bytes do not hold %d values of %s", len(dst), len(src), to)
 	}
+	done := narrowVectors(dst, src, to)
+	return narrow(dst[to.Size(int64(done)):], src[done:], to)
+}
+
+func narrow(dst []byte, src []float32, to tensor.DType) error {
 	switch to {
 	case tensor.F32:
 		for i, v := range src {

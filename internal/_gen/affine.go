@@ -1,0 +1,158 @@
+package main
+
+type sweep struct {
+	top         int
+	first, step float32
+	tries       int
+	absolute    bool
+}
+
+func fineSweep(top int) sweep { return sweep{top: top, first: -0.9, step: 0.05, tries: 37} }
+
+// An affineSearch fits all the sub-blocks of a group side by side. Each try is a
+// few loops over them, so no loop waits for the divisions of the one before.
+type affineSearch struct {
+	*kernel
+	sweep
+	size, count int
+
+	// The results. Only the grid of the best codes is kept, not the codes.
+	scale, offset, density, origin, sumW array
+
+	lo, hi, flat, sumX, least array
+	trial                     struct{ levels, density, sumL, sumLL, sumLX, slope, intercept, solved array }
+}
+
+func (k *kernel) searchAffine(size int, grids sweep) *affineSearch {
+	s := &affineSearch{kernel: k, sweep: grids, size: size, count: groupValues / size}
+	t := &s.trial
+	t.levels = k.scratch(groupValues)
+	for _, a := range []*array{
+		&s.scale, &s.offset, &s.density, &s.origin, &s.sumW, &s.lo, &s.hi, &s.flat, &s.sumX, &s.least,
+		&t.density, &t.sumL, &t.sumLL, &t.sumLX, &t.slope, &t.intercept, &t.solved,
+	} {
+		*a = k.scratch(s.count)
+	}
+	s.begin()
+	try := k.scratch(1).At(first)
+	try.Set(k.Float(0))
+	k.For(s.tries, func(index) {
+		wraps := s.layGrids(try.Mul(k.Float(s.step)).Add(k.Float(s.first)).Add(k.Float(float32(s.top))))
+		k.IfAny(wraps, func() { s.round(k.exactly(0, s.top)) }, func() { s.round(k.quickly(0, s.top)) })
+		s.solve()
+		s.keepBest()
+		try.Set(try.Add(k.Float(1)))
+	})
+	return s
+}
+
+// begin measures the grid that runs from the least value to the greatest. A flat
+// sub-block gets a density of zero, which no try can improve on.
+func (s *affineSearch) begin() {
+	s.Comment("Start with the grid from the least value to the greatest.")
+	s.Interleaved(s.count, 2, func(j index) {
+		x, w := s.x.Part(j, s.size), s.w.Part(j, s.size)
+		sumW, sumX := s.Var(j, s.Float(negativeZero)), s.Var(j, s.Float(negativeZero))
+		s.each(x, func(i index) {
+			sumW.Accumulate(w.At(i))
+			sumX.Accumulate(w.At(i).Mul(x.At(i)))
+		})
+		s.sumW.At(j).Set(sumW)
+		s.sumX.At(j).Set(sumX)
+
+		lo, hi := s.bounds(x)
+		offset := lo.AndNot(lo.Positive())
+		flat := hi.Equal(offset)
+		density := s.Float(float32(s.top)).Div(hi.Sub(offset)).AndNot(flat)
+		scale := s.Float(1).Div(density).AndNot(flat)
+		s.lo.At(j).Set(lo)
+		s.hi.At(j).Set(hi)
+		s.flat.At(j).Set(flat)
+		s.scale.At(j).Set(scale)
+		s.offset.At(j).Set(offset)
+		s.density.At(j).Set(density)
+		s.origin.At(j).Set(offset)
+		s.least.At(j).Set(s.loss(j, scale, offset, func(i index) vec {
+			return s.exactly(0, s.top)(x.At(i).Sub(offset).Mul(density))
+		}))
+	})
+}
+
+func (s *affineSearch) loss(j index, scale, offset vec, level func(i index) vec) vec {
+	x, w := s.x.Part(j, s.size), s.w.Part(j, s.size)
+	return s.sum(j, x, func(i index) vec {
+		miss := level(i).Mul(scale).Add(offset).Sub(x.At(i))
+		if s.absolute {
+			return miss.Abs().Mul(w.At(i))
+		}
+		return square(miss).Mul(w.At(i))
+	})
+}
+
+// layGrids spreads each range over span levels. The greatest value then lands
+// near span, so only the least can be too far out to round quickly; the result
+// is not zero where it is.
+func (s *affineSearch) layGrids(span vec) vec {
+	s.Comment("Lay the next grids.")
+	reach := s.Int(0).Load()
+	s.Interleaved(s.count, 4, func(j index) {
+		offset := s.offset.At(j)
+		density := span.Div(s.hi.At(j).Sub(offset)).AndNot(s.flat.At(j))
+		s.trial.density.At(j).Set(density)
+		reach.Raise(s.lo.At(j).Sub(offset).Mul(density).Abs())
+	})
+	return s.Bits(1<<32 - 1).AndNot(reach.Less(s.Float(1 << 21)))
+}
+
+func (s *affineSearch) round(nearest rounder) {
+	s.Comment("Round to the grids.")
+	t := &s.trial
+	s.For(s.count, func(j index) {
+		x, w, levels := s.x.Part(j, s.size), s.w.Part(j, s.size), t.levels.Part(j, s.size)
+		offset, density := s.offset.At(j).Load(), t.density.At(j).Load()
+		sumL, sumLL, sumLX := s.Var(j, s.Float(0)), s.Var(j, s.Float(0)), s.Var(j, s.Float(0))
+		s.each(x, func(i index) {
+			v := x.At(i).Load()
+			level := nearest(v.Sub(offset).Mul(density))
+			levels.At(i).Set(level)
+			wl := level.Mul(w.At(i))
+			sumL.Accumulate(wl)
+			sumLL.Accumulate(wl.Mul(level))
+			sumLX.Accumulate(wl.Mul(v))
+		})
+		t.sumL.At(j).Set(sumL)
+		t.sumLL.At(j).Set(sumLL)
+		t.sumLX.At(j).Set(sumLX)
+	})
+}
+
+func (s *affineSearch) solve() {
+	s.Comment("Solve for the best line through the levels.")
+	t := &s.trial
+	s.For(s.count, func(j index) {
+		sumW, sumX := s.sumW.At(j).Load(), s.sumX.At(j).Load()
+		sumL, sumLL, sumLX := t.sumL.At(j).Load(), t.sumLL.At(j).Load(), t.sumLX.At(j).Load()
+		det := sumW.Mul(sumLL).Sub(square(sumL))
+		slope := sumW.Mul(sumLX).Sub(sumX.Mul(sumL)).Div(det)
+		intercept := sumLL.Mul(sumX).Sub(sumL.Mul(sumLX)).Div(det)
+		above := intercept.Positive()
+		t.slope.At(j).Set(above.Choose(sumLX.Div(sumLL), slope))
+		t.intercept.At(j).Set(intercept.AndNot(above))
+		t.solved.At(j).Set(det.Positive())
+	})
+}
+
+func (s *affineSearch) keepBest() {
+	s.Comment("Keep the lines that lose less.")
+	t := &s.trial
+	s.Interleaved(s.count, 2, func(j index) {
+		slope, intercept := t.slope.At(j).Load(), t.intercept.At(j).Load()
+		loss := s.loss(j, slope, intercept, t.levels.Part(j, s.size).At)
+		better := loss.Less(s.least.At(j)).And(t.solved.At(j))
+		s.least.At(j).SetIf(better, loss)
+		s.density.At(j).SetIf(better, t.density.At(j))
+		s.origin.At(j).SetIf(better, s.offset.At(j))
+		s.scale.At(j).SetIf(better, slope)
+		s.offset.At(j).SetIf(better, intercept)
+	})
+}

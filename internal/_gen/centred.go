@@ -1,0 +1,108 @@
+package main
+
+// moments are in registers or in memory.
+type moments struct{ lx, ll vec }
+
+// A centredFit is, for each sub-block, its scale and the density of the grid that
+// gave its codes. Those that are blank have a scale and codes of zero.
+type centredFit struct{ scale, density, blank array }
+
+func (k *kernel) newCentredFit(count int) centredFit {
+	return centredFit{k.scratch(count), k.scratch(count), k.scratch(count)}
+}
+
+// measure sums the terms that each index of x gives.
+func (k *kernel) measure(j index, x array, terms func(i index) moments) moments {
+	m := moments{k.Var(j, k.Float(0)), k.Var(j, k.Float(0))}
+	k.each(x, func(i index) {
+		t := terms(i)
+		m.lx.Accumulate(t.lx)
+		m.ll.Accumulate(t.ll)
+	})
+	return m
+}
+
+// terms returns the share of one value in the moments, given w and w*x.
+func terms(w, wx, level vec) moments { return moments{wx.Mul(level), w.Mul(level).Mul(level)} }
+
+// products returns each w*x.
+func (k *kernel) products(x, w array) array {
+	wx := k.scratch(x.Len)
+	k.each(x, func(i index) { wx.At(i).Set(w.At(i).Mul(x.At(i))) })
+	return wx
+}
+
+// improve takes the scale of m wherever it gains more, and returns the mask of those lanes.
+func improve(scale, gain vec, m moments) vec {
+	better := gain.Mul(m.ll).Less(square(m.lx)).And(m.ll.Positive())
+	candidate := m.lx.Div(m.ll)
+	scale.SetIf(better, candidate)
+	gain.SetIf(better, candidate.Mul(m.lx))
+	return better
+}
+
+// around runs body for each whole number from -n to n, except 0 if skipZero is set.
+func (k *kernel) around(n int, skipZero bool, body func(try vec)) {
+	try, count := k.Float(float32(-n)).Load(), 2*n+1
+	if skipZero {
+		count--
+	}
+	k.For(count, func(index) {
+		body(try)
+		try.Accumulate(k.Float(1))
+		if skipZero {
+			try.Accumulate(try.Zero().And(k.Float(1)))
+		}
+	})
+}
+
+// searchCentred fits each run of size values. Finite values land at most a level
+// outside any grid, so they may be rounded quickly.
+func (k *kernel) searchCentred(values, weights array, size, mid int, rounding func(lo, hi int) rounder) centredFit {
+	k.Comment("Try the grids around zero.")
+	count, products := values.Len/size, k.products(values, weights)
+	fit, peaks, gains := k.newCentredFit(count), k.scratch(count), k.scratch(count)
+	nearest := rounding(-mid, mid-1)
+	measure := func(j index, density vec) moments {
+		x, w, wx := values.Part(j, size), weights.Part(j, size), products.Part(j, size)
+		return k.measure(j, x, func(i index) moments { return terms(w.At(i), wx.At(i), nearest(x.At(i).Mul(density))) })
+	}
+	k.Interleaved(count, 2, func(j index) {
+		peak := k.extreme(j, values.Part(j, size))
+		peaks.At(j).Set(peak)
+		fit.blank.At(j).Set(k.tiny(peak))
+		density := k.Float(float32(-mid)).Div(peak)
+		fit.density.At(j).Set(density)
+		m := measure(j, density)
+		scale := m.lx.Div(m.ll).AndNot(m.ll.Zero())
+		fit.scale.At(j).Set(scale)
+		gains.At(j).Set(scale.Mul(m.lx))
+	})
+	densities, lx, ll := k.scratch(count), k.scratch(count), k.scratch(count)
+	k.around(9, true, func(try vec) {
+		span := try.Mul(k.Float(0.1)).Add(k.Float(float32(mid))).Neg()
+		k.Interleaved(count, 4, func(j index) { densities.At(j).Set(span.Div(peaks.At(j))) })
+		k.Interleaved(count, 2, func(j index) {
+			m := measure(j, densities.At(j).Load())
+			lx.At(j).Set(m.lx)
+			ll.At(j).Set(m.ll)
+		})
+		k.For(count, func(j index) {
+			better := improve(fit.scale.At(j), gains.At(j), moments{lx.At(j).Load(), ll.At(j).Load()})
+			fit.density.At(j).SetIf(better, densities.At(j))
+		})
+	})
+	k.For(count, func(j index) { fit.scale.At(j).Set(fit.scale.At(j).AndNot(fit.blank.At(j))) })
+	return fit
+}
+
+// centredCode returns mid plus the level nearest to v, or 0 where blank.
+func (k *kernel) centredCode(v vec, mid int, blank vec) vec {
+	return k.clamp(k.nearest(v), -mid, mid-1).AddInt(k.Int(mid)).AndNot(blank)
+}
+
+// coder returns the function that gives the codes of sub-block j as it was fitted.
+func (c centredFit) coder(k *kernel, j index, mid int) func(x vec) vec {
+	density, blank := c.density.At(j).Load(), c.blank.At(j).Load()
+	return func(x vec) vec { return k.centredCode(x.Mul(density), mid, blank) }
+}

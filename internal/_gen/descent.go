@@ -1,0 +1,130 @@
+package main
+
+const descentPasses = 5
+
+// A descent improves the levels of several runs of values, one level at a time.
+// A lane that has settled stays as it is while the others go on.
+type descent struct {
+	*kernel
+	values, weights, products array
+	size                      int
+
+	levels               array // as floats
+	lx, ll, scale, blank array // one for each run
+}
+
+func (k *kernel) newDescent(values, weights array, size int) *descent {
+	count := values.Len / size
+	return &descent{
+		kernel: k, values: values, weights: weights, products: k.products(values, weights), size: size,
+		levels: k.scratch(values.Len),
+		lx:     k.scratch(count), ll: k.scratch(count), scale: k.scratch(count), blank: k.scratch(count),
+	}
+}
+
+// A descentRule is how the two descents differ.
+type descentRule struct {
+	nearest rounder
+	stored  func(level vec) vec      // the level as its code gives it back
+	sound   func(rest, next vec) vec // from the sums of level*level, the mask of the steps allowed
+}
+
+// start rounds run j to a grid.
+func (d *descent) start(j index, density vec, rule descentRule) {
+	x := d.values.Part(j, d.size)
+	m := d.measure(j, x, func(i index) moments {
+		level := rule.nearest(x.At(i).Mul(density))
+		d.levels.Part(j, d.size).At(i).Set(rule.stored(level))
+		return terms(d.weights.Part(j, d.size).At(i), d.products.Part(j, d.size).At(i), level)
+	})
+	d.lx.At(j).Set(m.lx)
+	d.ll.At(j).Set(m.ll)
+}
+
+// descend steps every run at one position before it goes to the next, since the
+// steps of one run wait for each other.
+func (d *descent) descend(rule descentRule) {
+	d.Comment("Improve one level at a time.")
+	count := d.lx.Len
+	proposed, restLX, restLL := d.scratch(count), d.scratch(count), d.scratch(count)
+	d.While(descentPasses, func() vec {
+		changed := d.Int(0).Load()
+		d.For(d.size, func(i index) {
+			x, w, wx := d.values.Column(i, d.size), d.weights.Column(i, d.size), d.products.Column(i, d.size)
+			levels := d.levels.Column(i, d.size)
+			d.Interleaved(count, 2, func(j index) {
+				old := terms(w.At(j), wx.At(j), levels.At(j).Load())
+				rest := moments{d.lx.At(j).Sub(old.lx), d.ll.At(j).Sub(old.ll)}
+				restLX.At(j).Set(rest.lx)
+				restLL.At(j).Set(rest.ll)
+				proposed.At(j).Set(rule.nearest(x.At(j).Mul(rest.ll).Div(rest.lx)))
+			})
+			d.For(count, func(j index) {
+				level, old := proposed.At(j).Load(), levels.At(j)
+				m, rest := moments{d.lx.At(j), d.ll.At(j)}, moments{restLX.At(j), restLL.At(j)}
+				t := terms(w.At(j), wx.At(j), level)
+				next := moments{t.lx.Add(rest.lx), t.ll.Add(rest.ll)}
+				beats := square(m.lx).Mul(next.ll).Less(square(next.lx).Mul(m.ll))
+				take := beats.And(rest.lx.Positive().And(rule.sound(rest.ll, next.ll)).AndNot(level.Equal(old)))
+				old.SetIf(take, rule.stored(level))
+				m.lx.SetIf(take, next.lx)
+				m.ll.SetIf(take, next.ll)
+				changed.Raise(take)
+			})
+		})
+		return changed
+	})
+	d.For(count, func(j index) { d.scale.At(j).Set(ratio(d.lx.At(j), d.ll.At(j)).AndNot(d.blank.At(j))) })
+}
+
+func (k *kernel) descendCentred(size, mid int) *descent {
+	d := k.newDescent(k.x, k.w, size)
+	rule := descentRule{
+		nearest: k.exactly(-mid, mid-1),
+		stored:  func(level vec) vec { return level },
+		sound:   func(_, next vec) vec { return next.Positive() },
+	}
+	k.Interleaved(d.lx.Len, 2, func(j index) {
+		peak := k.extreme(j, k.x.Part(j, size))
+		d.blank.At(j).Set(k.tiny(peak))
+		d.start(j, k.Float(float32(-mid)).Div(peak), rule)
+	})
+	d.descend(rule)
+	return d
+}
+
+func (k *kernel) descendPositive(values, weights array, size, top int) *descent {
+	k.Comment("Try the grids for the scales and the minimums.")
+	d := k.newDescent(values, weights, size)
+	rule := descentRule{
+		nearest: func(v vec) vec { return k.nearest(v).MinInt(k.Int(top)).Float() },
+		stored:  func(level vec) vec { return level.Truncate().And(k.Int(255)).Float() },
+		sound:   func(rest, _ vec) vec { return rest.Positive() },
+	}
+	peaks, least, best := k.scratch(d.lx.Len), k.scratch(d.lx.Len), k.scratch(d.lx.Len)
+	k.Interleaved(d.lx.Len, 2, func(j index) {
+		x, w := values.Part(j, size), weights.Part(j, size)
+		loss := func(density vec, nearest rounder) vec {
+			scale := k.Float(1).Div(density)
+			return k.sum(j, x, func(i index) vec {
+				miss := x.At(i).Sub(nearest(x.At(i).Mul(density)).Mul(scale))
+				return w.At(i).Mul(miss).Mul(miss)
+			})
+		}
+		peak := peaks.At(j)
+		peak.Set(k.highest(j, x))
+		d.blank.At(j).Set(k.tiny(peak))
+		best.At(j).Set(k.Float(float32(top)).Div(peak))
+		least.At(j).Set(loss(best.At(j), func(v vec) vec { return k.nearest(v).And(k.Int(255)).Float() }))
+		k.around(4, true, func(try vec) {
+			density := try.Mul(k.Float(0.1)).Add(k.Float(float32(top))).Div(peak)
+			l := loss(density, rule.nearest)
+			better := l.Less(least.At(j))
+			least.At(j).SetIf(better, l)
+			best.At(j).SetIf(better, density)
+		})
+		d.start(j, best.At(j), rule)
+	})
+	d.descend(rule)
+	return d
+}

@@ -1,0 +1,111 @@
+package main
+
+import "math"
+
+const negligible = 1e-15
+
+var negativeZero = float32(math.Copysign(0, -1))
+
+// nearest gives an integer, and wraps around as ggml's does.
+func (k *kernel) nearest(v vec) vec {
+	return v.Add(k.Float(3 << 22)).And(k.Int(1<<23 - 1)).AddInt(k.Int(-1 << 22))
+}
+
+func (k *kernel) clamp(v vec, lo, hi int) vec { return v.MaxInt(k.Int(lo)).MinInt(k.Int(hi)) }
+
+// signedByte keeps the low byte of an integer, as int8(v) does.
+func signedByte(v vec) vec { return v.ShiftLeft(24).ShiftRightSigned(24) }
+
+// A rounder turns a float into the nearest level in its range, again as a float.
+type rounder func(v vec) vec
+
+// exactly rounds any value as ggml does.
+func (k *kernel) exactly(lo, hi int) rounder {
+	return func(v vec) vec { return k.clamp(k.nearest(v), lo, hi).Float() }
+}
+
+// quickly is exactly at half the cost, for magnitudes below 2^22. It compares
+// floats as integers, which more of a processor's units can do.
+func (k *kernel) quickly(lo, hi int) rounder {
+	low, high := k.Float(float32(lo)).Load(), k.Float(float32(hi)).Load()
+	if lo == 0 {
+		return func(v vec) vec { return v.Round().MaxInt(low).MinInt(high) }
+	}
+	return func(v vec) vec { return v.Round().MinUint(low).MinInt(high) }
+}
+
+func (k *kernel) inverse(v vec) vec { return k.Float(1).Div(v).AndNot(v.Zero()) }
+
+func ratio(a, b vec) vec { return a.Div(b).And(b.Positive()) }
+
+// tiny is the mask of the lanes that count as zero.
+func (k *kernel) tiny(v vec) vec { return v.Abs().Less(k.Float(negligible)) }
+
+// The reductions take the index of the loop that they are in, for its ways.
+
+// each runs body for each index of a sub-block.
+func (k *kernel) each(x array, body func(i index)) { k.Unrolled(x.Len, 2, body) }
+
+func (k *kernel) extreme(j index, x array) vec {
+	peak, size := k.Var(j, k.Float(0)), k.Var(j, k.Float(0))
+	k.each(x, func(i index) {
+		v := x.At(i).Load()
+		magnitude := v.Abs()
+		peak.SetIf(size.Less(magnitude), v)
+		size.Set(magnitude.Max(size))
+	})
+	return peak
+}
+
+func (k *kernel) highest(j index, x array) vec {
+	peak := k.Var(j, k.Float(0))
+	k.each(x, func(i index) { peak.Set(x.At(i).Max(peak)) })
+	return peak
+}
+
+func (k *kernel) bounds(x array) (lo, hi vec) {
+	lo, hi = x.At(first).Load(), x.At(first).Load()
+	k.each(x, func(i index) {
+		v := x.At(i).Load()
+		lo.Set(v.Min(lo))
+		hi.Set(v.Max(hi))
+	})
+	return lo, hi
+}
+
+// sum adds up a term for each index of x, in order.
+func (k *kernel) sum(j index, x array, term func(i index) vec) vec {
+	total := k.Var(j, k.Float(0))
+	k.each(x, func(i index) { total.Accumulate(term(i)) })
+	return total
+}
+
+func square(v vec) vec { return v.Mul(v) }
+
+// meanSquare returns the mean square, times a power of two.
+func (k *kernel) meanSquare(j index, x array, times float32) vec {
+	return k.sum(j, x, func(i index) vec { return square(x.At(i).Load()) }).Mul(k.Float(times / float32(x.Len)))
+}
+
+// weigh sets each weight from its value.
+func (k *kernel) weigh(weight func(x vec) vec) {
+	k.each(k.x, func(i index) { k.w.At(i).Set(weight(k.x.At(i).Load())) })
+}
+
+// temper turns the importance of each run of size values into weights.
+func (k *kernel) temper(size int, powerOf func(j index, x array) vec) {
+	k.Comment("Temper the importance.")
+	k.Interleaved(groupValues/size, 2, func(j index) {
+		x, w := k.x.Part(j, size), k.w.Part(j, size)
+		power := powerOf(j, x)
+		k.each(x, func(i index) { w.At(i).Set(square(x.At(i).Load()).Add(power).Sqrt().Mul(w.At(i))) })
+	})
+}
+
+func (k *kernel) temperByBlock(size int, times float32) {
+	k.temper(size, func(j index, x array) vec { return k.meanSquare(j, x, times) })
+}
+
+func (k *kernel) temperByRow() {
+	k.temper(smallValues, func(j index, _ array) vec { return k.rowPower.At(j).Load() })
+}
