@@ -24,6 +24,7 @@ func (a *addedToken) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, &a.Content) == nil {
 		return nil
 	}
+	a.ID = -1 // so that a missing id does not pass for 0
 	type fields addedToken
 	return json.Unmarshal(data, (*fields)(a))
 }
@@ -44,7 +45,7 @@ func (t *tokenizer) addTokens(config *settings) error {
 	specials := slices.Sorted(slices.Values(config.otherSpecials))
 	for text, id := range config.addedByText {
 		_, special := slices.BinarySearch(specials, text)
-		oldest = append(oldest, addedToken{ID: id, Content: text, Special: special, Normalized: !special})
+		oldest = append(oldest, addedToken{ID: *id, Content: text, Special: special, Normalized: !special})
 	}
 	slices.SortFunc(oldest, byID)
 	all = slices.Concat(all, t.added, oldest)
@@ -70,7 +71,7 @@ func (t *tokenizer) addTokens(config *settings) error {
 			displaced = append(displaced, holder.text)
 		}
 		if err := t.put(a.ID, token{a.Content, holder.score, t.typeOf(a, holder)}); err != nil {
-			return fmt.Errorf("added %w", err)
+			return fmt.Errorf("added token %.40q needs an id from 0 to %d", a.Content, maxTokens-1)
 		}
 		settled[a.ID] = true
 		t.added = append(t.added, a)

@@ -97,6 +97,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 		{"tekken.json", strings.Replace(tekken, `"rank": 0`, `"rank": -1`, 1), "rank -1"},
 		{"vocab.json", `{"a": 0}`, "merges.txt"},
 		{"vocab.txt", "a\n\xff\n", "line 2"},
+		{"added_tokens.json", `{"<x>": null}`, "no id"},
 		{"tokenizer_config.json", `{"eos_token": 2}`, "eos_token"},
 		{"tokenizer_config.json", `{"chat_template": 2}`, "chat_template"},
 	} {
@@ -105,6 +106,8 @@ func TestBadFilesAreNamed(t *testing.T) {
 	}
 	_, err := Load(files{}.folder(), Options{Rows: 300})
 	wantError(t, err, "no tokenizer")
+	_, err = Load(files{"tokenizer.json": bpe(`, "added_tokens": [{"content": "<x>"}]`)}.folder(), Options{Rows: 300})
+	wantError(t, err, `"<x>" needs an id`)
 }
 
 // checkLoadable holds whatever Load accepts to the rules that llama.cpp aborts on.

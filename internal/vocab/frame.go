@@ -99,7 +99,7 @@ func (t *tokenizer) applyFrame(s *specials, f *frame) {
 	if t.algorithm == wordPiece && s.addEOS {
 		s.ids[sep] = s.ids[eos] // here llama.cpp ends a text with SEP
 	}
-	if t.algorithm == wordPiece && !(s.addBOS && s.addEOS) {
+	if t.algorithm == wordPiece && (!s.addBOS || !s.addEOS) {
 		t.warn("llama.cpp always puts [CLS] and [SEP] around WordPiece text, and this tokenizer does not")
 	}
 	if id, ok := s.ids[sep]; ok && len(f.between) > len(f.after) {

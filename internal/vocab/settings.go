@@ -29,7 +29,7 @@ type settings struct {
 	class         class
 	named         map[role]string // a role that is null maps to ""
 	otherSpecials []string
-	addedByText   map[string]int // added_tokens.json
+	addedByText   map[string]*int // added_tokens.json
 	generationEOS IDs
 }
 
@@ -48,6 +48,11 @@ func readSettings(folder fs.FS, modelType string) (*settings, error) {
 	)
 	if err != nil {
 		return nil, err
+	}
+	for text, id := range s.addedByText {
+		if id == nil {
+			return nil, fmt.Errorf("added_tokens.json: token %.40q has no id", text)
+		}
 	}
 	s.class, s.generationEOS = classOf(s.Class, modelType), generation.EOS
 

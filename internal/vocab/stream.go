@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -119,5 +120,5 @@ func plainly(err error) error {
 	case mismatch.Field == "":
 		return fmt.Errorf("unexpected %.40s", mismatch.Value)
 	}
-	return fmt.Errorf("unexpected %.40s for %q", mismatch.Value, mismatch.Field)
+	return fmt.Errorf("unexpected %.40s for %q", mismatch.Value, strings.ToLower(mismatch.Field))
 }
