@@ -49,7 +49,10 @@ var mt5 = &family{
 var t5Encoder = &family{
 	name: "T5 encoder", arch: "t5encoder", modelTypes: []string{"t5"}, class: "T5EncoderModel",
 	defaults: t5.defaults, assumes: t5.assumes, spellings: t5.spellings, keys: t5.keys[:1], usualContext: t5.usualContext,
-	describe: describeT5Encoder,
+	describe: func(p *plan) {
+		p.set("attention.causal", false)
+		describeT5Encoder(p)
+	},
 	restore:  restoreT5,
 }
 
@@ -70,6 +73,9 @@ func describeT5(p *plan) {
 	describeT5Encoder(p)
 	p.fill("num_decoder_layers", p.layerCount)
 	layers := p.whole("num_decoder_layers", 1, maxLayers)
+	if layers > p.layerCount {
+		p.reject("num_decoder_layers", "llama.cpp cannot load a T5 with more decoder layers than encoder layers; convert it to safetensors instead")
+	}
 	p.set("decoder_block_count", uint32(layers))
 	p.base().norm("decoder.final_layer_norm", "dec.output_norm")
 	p.outputHead("lm_head")
