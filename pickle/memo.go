@@ -1,0 +1,62 @@
+package pickle
+
+const pageSize = 256
+
+// A memo holds the values that a pickle may refer to again. Picklers number
+// them consecutively, but nothing obliges a file to.
+type memo struct {
+	pages  []*[pageSize]Value // nil for a free slot, none{} for None
+	sparse map[uint64]Value
+	count  uint64
+}
+
+type none struct{}
+
+func (m *memo) reset() {
+	if len(m.pages) > 0 {
+		clear(m.pages[0][:])
+		clear(m.pages[1:])
+		m.pages = m.pages[:1]
+	}
+	m.sparse, m.count = nil, 0
+}
+
+func (m *memo) lookup(index uint64) Value {
+	if page := index / pageSize; page < uint64(len(m.pages)) && m.pages[page][index%pageSize] != nil {
+		return m.pages[page][index%pageSize]
+	}
+	return m.sparse[index]
+}
+
+func (d *Decoder) put(index uint64) {
+	m, value := &d.memo, d.top()
+	if value == nil {
+		value = none{}
+	}
+	if m.lookup(index) == nil {
+		m.count++
+	}
+	page := index / pageSize
+	if page == uint64(len(m.pages)) && d.pay(pageSize*valueCost*5/4) {
+		m.pages = append(m.pages, new([pageSize]Value))
+	}
+	switch {
+	case page < uint64(len(m.pages)):
+		m.pages[page][index%pageSize] = value
+	case m.sparse == nil && d.pay(mapCost):
+		m.sparse = map[uint64]Value{index: value}
+	case d.pay(slotCost):
+		m.sparse[index] = value
+	}
+}
+
+func (d *Decoder) get(index uint64) {
+	switch value := d.memo.lookup(index); value {
+	case nil:
+		d.malformed("it refers to memo entry %d, which was never set", index)
+	case none{}:
+		d.push(nil)
+	default:
+		d.pushAgain(value)
+	}
+}

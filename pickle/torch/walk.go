@@ -1,0 +1,290 @@
+package torch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/decant/decant/internal/python"
+	"github.com/decant/decant/pickle"
+)
+
+const (
+	maxValues    = 1000
+	maxValueText = 400
+
+	// What a name costs in memory beside its text, up to its tensor.Tensor.
+	nameCost = 448
+)
+
+var defaultKeys = []string{"state_dict", "model_state_dict", "model", "module"}
+
+// A walker selects part of a pickle and names the tensors in it.
+type walker struct {
+	*file
+	checkpoint *Checkpoint
+	err        error // the first failure, which ends every loop
+
+	nodes     map[pickle.Value]*node
+	unsettled []*node
+	depth     int
+
+	path   []byte // a dot before each part
+	cut    int    // how much of path is the selected key
+	found  []found
+	asides []aside
+}
+
+// A found is a tensor that has a name and has yet to be rebuilt.
+type found struct {
+	name  string
+	value pickle.Value
+	err   error // why it is not a weight
+}
+
+// An aside holds tensors, and is not a member of its owner.
+type aside struct {
+	path  string
+	cut   int
+	child child
+	owner pickle.Value
+}
+
+func (w *walker) check(err error) bool {
+	if w.err == nil {
+		w.err = err
+	}
+	return w.err == nil
+}
+
+func (w *walker) step(n int64) bool { return w.check(w.budget.Step(n)) }
+func (w *walker) pay(n int64) bool  { return w.check(w.budget.Allocate(n)) }
+
+// within runs do with name added to the path.
+func (w *walker) within(name string, do func()) {
+	length := len(w.path)
+	w.depth++
+	if growth := len(name) + 1; length+growth > cap(w.path) && w.pay(2*int64(length+growth)) {
+		w.path = slices.Grow(w.path, length+2*growth)
+	}
+	if w.step(int64(2+len(name)/16)) && w.check(w.budget.Descend(w.depth)) {
+		w.path = append(append(w.path, '.'), name...)
+		do()
+	}
+	w.depth--
+	w.path = w.path[:length]
+}
+
+func (w *walker) walk() error {
+	w.holds(w.Root)
+	key := w.Key
+	if key == "" {
+		key = w.defaultKey()
+	}
+	if key == "" || key == "." {
+		w.collect(w.Root)
+	} else {
+		w.checkpoint.Key = key
+		w.seek(w.Root, key)
+	}
+	w.reportAsides()
+	if w.err == nil && w.checkpoint.Key != "" && len(w.found) == 0 && w.Key != "" {
+		return w.absentKey()
+	}
+	return w.err
+}
+
+func (w *walker) defaultKey() string {
+	switch root := w.unwrap(w.Root).(type) {
+	case *pickle.Dict:
+	case *pickle.Object:
+		if !isMapping(python.NameOf(root.Callee)) && root.Entries() == nil {
+			return ""
+		}
+	default:
+		return ""
+	}
+	best := len(defaultKeys)
+	w.children(w.Root, func(c child) {
+		name, _ := python.Text(c.key)
+		rank := slices.Index(defaultKeys[:best], name)
+		if rank >= 0 && c.role == member && !w.isTensor(c.value) && w.holds(c.value) {
+			best = rank
+		}
+	})
+	if best == len(defaultKeys) {
+		return ""
+	}
+	return defaultKeys[best]
+}
+
+func (w *walker) absentKey() error {
+	const shown = 8
+	var paths []string
+	for _, path := range w.checkpoint.LeftOut[:min(len(w.checkpoint.LeftOut), shown)] {
+		paths = append(paths, fmt.Sprintf("%.100q", path))
+	}
+	if more := len(w.checkpoint.LeftOut) - shown; more > 0 {
+		paths = append(paths, "and "+strconv.Itoa(more)+" more")
+	}
+	if len(paths) == 0 {
+		return fmt.Errorf("there are no tensors under the key %q", w.Key)
+	}
+	return fmt.Errorf("there are no tensors under the key %q; there are under %s", w.Key, strings.Join(paths, ", "))
+}
+
+// enter lists the children of a container, unless the path has come back to it.
+func (w *walker) enter(v pickle.Value, visit func(child)) {
+	if w.isTensor(v) || !isContainer(v) {
+		return
+	}
+	if n := w.explore(v); !n.onPath {
+		n.onPath, n.entered = true, true
+		w.children(v, visit)
+		n.onPath = false
+	}
+}
+
+// seek follows key from v, and collects what is there. The keys of a dict may
+// have dots of their own, so an explicit key may also end inside one.
+func (w *walker) seek(v pickle.Value, key string) {
+	w.enter(v, func(c child) {
+		if !w.holds(c.value) {
+			w.noteValue(c)
+			return
+		}
+		name, cut := c.name(), len(w.path)+1+len(key)
+		w.within(name, func() {
+			switch {
+			case c.role > loose:
+				w.leaveOut()
+			case name == key, w.Key != "" && strings.HasPrefix(name, key+"."):
+				w.cut = cut
+				w.collect(c.value)
+			case strings.HasPrefix(key, name+".") && !w.isTensor(c.value):
+				w.seek(c.value, key[len(name)+1:])
+			default:
+				w.leaveOut()
+			}
+		})
+	})
+}
+
+// collect names the tensors in v.
+func (w *walker) collect(v pickle.Value) {
+	visit := func(c child) {
+		switch {
+		case !w.holds(c.value):
+			if len(w.path) == w.cut {
+				w.noteValue(c)
+			}
+		case c.role == member:
+			w.within(c.name(), func() { w.collect(c.value) })
+		default:
+			w.within(c.name(), func() {
+				if w.pay(nameCost + int64(len(w.path))) {
+					w.asides = append(w.asides, aside{string(w.path), w.cut, c, v})
+				}
+			})
+		}
+	}
+	if w.isTensor(v) {
+		w.add(v, nil)
+		w.children(v, visit)
+	} else {
+		w.enter(v, visit)
+	}
+}
+
+func (w *walker) add(v pickle.Value, err error) {
+	if !w.step(32) || !w.pay(nameCost+int64(len(w.path))) {
+		return
+	}
+	name := "tensor"
+	if len(w.path) > w.cut {
+		name = string(w.path[w.cut+1:])
+	}
+	w.found = append(w.found, found{name, v, err})
+}
+
+func (w *walker) leaveOut() {
+	if w.pay(96 + int64(len(w.path))) {
+		w.checkpoint.LeftOut = append(w.checkpoint.LeftOut, string(w.path[1:]))
+	}
+}
+
+func (w *walker) noteValue(c child) {
+	if len(w.checkpoint.Values) == maxValues || c.role != member {
+		return
+	}
+	// state_dict() adds the versions of its modules under this name.
+	if name := c.name(); name != "_metadata" {
+		w.within(name, func() {
+			if number, ok := numpyScalar(c.value); ok {
+				c.value = number
+			}
+			if w.pay(int64(len(w.path))) {
+				value := Value{string(w.path[1:]), pickle.Format(c.value, maxValueText)}
+				w.checkpoint.Values = append(w.checkpoint.Values, value)
+			}
+		})
+	}
+}
+
+// reportAsides accounts for the tensors that got no name. Those that a module
+// keeps outside its state are left out, and the others cannot be converted.
+func (w *walker) reportAsides() {
+	if len(w.asides) == 0 {
+		return
+	}
+	reported := make(map[pickle.Value]bool, len(w.found))
+	for _, f := range w.found {
+		reported[f.value] = true
+	}
+	for _, wantLoose := range []bool{false, true} {
+		for _, a := range w.asides {
+			if w.err == nil && wantLoose == (a.child.role == loose) {
+				w.reportAside(a, reported)
+			}
+		}
+	}
+}
+
+func (w *walker) reportAside(a aside, reported map[pickle.Value]bool) {
+	w.path, w.cut = append(w.path[:0], a.path...), a.cut
+	fresh := false
+	var search func(v pickle.Value)
+	search = func(v pickle.Value) {
+		if !w.isTensor(v) {
+			if n := w.explore(v); !n.entered {
+				n.entered = true
+				w.children(v, func(c child) {
+					if w.holds(c.value) {
+						w.within(c.name(), func() { search(c.value) })
+					}
+				})
+			}
+		} else if !reported[v] {
+			reported[v], fresh = true, true
+			if a.child.role != loose {
+				w.add(v, a.reason())
+			}
+		}
+	}
+	search(a.child.value)
+	// A call on tensors that have names elsewhere still has a result to mention.
+	if a.child.role == loose && fresh || a.child.role == argument && !fresh {
+		w.leaveOut()
+	}
+}
+
+func (a aside) reason() error {
+	if o, ok := a.owner.(*pickle.Object); ok && a.child.role == argument {
+		return fmt.Errorf("it is only an argument of %s, which is never called, so the result is unknown", pickle.Format(o.Callee, 100))
+	}
+	return errOnlyKey
+}
+
+var errOnlyKey = errors.New("it is only used as a key of a dict")
