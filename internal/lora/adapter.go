@@ -50,6 +50,10 @@ func Read(folder fs.FS, tensors []tensor.Tensor) (*Adapter, error) {
 		return nil, err
 	}
 	a, pairs := &Adapter{config: config}, map[string]*Pair{}
+	names := map[string]bool{}
+	for _, t := range tensors {
+		names[t.Name] = true
+	}
 	for _, t := range tensors {
 		if t.Err != nil {
 			return nil, &tensor.Error{Name: t.Name, Err: t.Err}
@@ -69,7 +73,8 @@ func Read(folder fs.FS, tensors []tensor.Tensor) (*Adapter, error) {
 		case strings.Contains(name, ".lora_"):
 			return nil, tensor.Errorf(t.Name, "it belongs to a variant of LoRA that is not supported; %s", mergeWithPEFT)
 		case strings.Contains(name, ".original_module.") && config.trainsCopyOf(name):
-			// Old releases saved the untrained module beside its trained copy.
+		case strings.Contains(name, ".modules_to_save.") && names[wrapper.ReplaceAllString(t.Name, ".")]:
+			// Beside a trained copy, PEFT may save the untrained module, and the copy again.
 		default:
 			t.Name, t.Tie = wrapper.ReplaceAllString(name, "."), ""
 			a.saved = append(a.saved, t)

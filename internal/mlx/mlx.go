@@ -88,14 +88,14 @@ func affine(bits int) map[string]any {
 }
 
 func quantize(layer string, t tensor.Tensor, bits int) []Part {
-	part := func(name string, dtype tensor.DType, row int64, encoder tensor.Encoder) Part {
+	part := func(name string, role role, dtype tensor.DType, row int64) Part {
 		shape := append(slices.Clone(t.Shape[:len(t.Shape)-1]), row)
-		return Part{tensor.Tensor{Name: layer + name, DType: dtype, Shape: shape}, encoder}
+		return Part{tensor.Tensor{Name: layer + name, DType: dtype, Shape: shape}, encoder{role, bits, t.DType}}
 	}
 	row := t.Shape.Row()
 	return []Part{
-		part(".weight", tensor.U32, row*int64(bits)/32, codes{bits}),
-		part(".scales", t.DType, row/groupSize, factors{bits: bits, dtype: t.DType}),
-		part(".biases", t.DType, row/groupSize, factors{bits: bits, dtype: t.DType, biases: true}),
+		part(".weight", codesRole, tensor.U32, row*int64(bits)/32),
+		part(".scales", scalesRole, t.DType, row/groupSize),
+		part(".biases", biasesRole, t.DType, row/groupSize),
 	}
 }
