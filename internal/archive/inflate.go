@@ -92,7 +92,8 @@ func (s *stream) readWindow(p []byte, off int64) error {
 	for len(p) > 0 {
 		if off >= s.position {
 			at := s.position % ring
-			if err := s.inflate(s.window[at:min(at+inflateStep, ring, at+s.m.Size-s.position)]); err != nil {
+			n := min(inflateStep, max(off+int64(len(p))-s.position, minTracked), ring-at, s.m.Size-s.position)
+			if err := s.inflate(s.window[at : at+n]); err != nil {
 				return err
 			}
 			continue

@@ -55,11 +55,18 @@ func (m *Member) Validate() error {
 		return fmt.Errorf("%.200q in the zip archive is compressed by method %d; unpack the archive and zip it again, stored or deflated",
 			m.Name, m.method)
 	case m.header+headerSize+m.packed > m.limit:
-		return damaged("%.200q claims %d bytes, which overlap the next member or pass the end", m.Name, m.packed)
+		return m.overlap()
 	case m.method == stored && m.Size != m.packed, m.Size/maxRatio > m.packed:
 		return damaged("%.200q claims %d bytes and is stored in %d", m.Name, m.Size, m.packed)
 	}
 	return nil
+}
+
+// ErrOverlap reports a member that shares bytes with the next, or with the index.
+var ErrOverlap = errors.New("overlaps what follows it")
+
+func (m *Member) overlap() error {
+	return fmt.Errorf("the zip archive is damaged: %.200q claims %d bytes, and %w", m.Name, m.packed, ErrOverlap)
 }
 
 // ReadAt implements [io.ReaderAt]. The bytes are not known to be sound until
@@ -113,7 +120,7 @@ func (m *Member) ReadHeader() (oddity string, err error) {
 	start := m.header + dataOffset(header)
 	slack := m.limit - start - m.packed
 	if slack < 0 {
-		return "", damaged("%.200q overlaps the next member", m.Name)
+		return "", m.overlap()
 	}
 	m.start.Store(start)
 

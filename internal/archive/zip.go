@@ -45,6 +45,9 @@ var le = binary.LittleEndian
 // ErrTruncated reports a zip file that lacks its end.
 var ErrTruncated = errors.New("the zip archive is truncated: its index, which comes last, is missing; download or copy the file again")
 
+// ErrMisplaced reports an index that readers would look for in different places.
+var ErrMisplaced = damaged("its index is not where it is said to be, as when a download is incomplete or two files are joined")
+
 func damaged(format string, args ...any) error {
 	return fmt.Errorf("the zip archive is damaged: %s; download or copy the file again", fmt.Sprintf(format, args...))
 }
@@ -131,7 +134,7 @@ func (z *Zip) findDirectory(size int64) (directory, error) {
 		at -= end64Size + locatorSize
 		end = tail[at:]
 		if !bytes.HasPrefix(end, []byte(end64Magic)) || located != tailOffset+int64(at) {
-			return dir, damaged("its zip64 end record is not where it is said to be")
+			return dir, ErrMisplaced
 		}
 		short := dir
 		dir = directory{clamp(le.Uint64(end[32:])), clamp(le.Uint64(end[40:])), clamp(le.Uint64(end[48:]))}
@@ -141,7 +144,7 @@ func (z *Zip) findDirectory(size int64) (directory, error) {
 	}
 	switch {
 	case dir.offset+dir.size != tailOffset+int64(at):
-		return dir, damaged("its index is not where it is said to be, as when a download is incomplete or two files are joined")
+		return dir, ErrMisplaced
 	case dir.count > maxMembers || dir.size > maxDirectory:
 		return dir, fmt.Errorf("the zip archive lists %d members in %d bytes: the limits are %d members and %d MiB",
 			dir.count, dir.size, maxMembers, maxDirectory>>20)

@@ -7,7 +7,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -30,35 +29,47 @@ const (
 	Pickle
 )
 
+const headSize = 512
+
 // Head returns the first bytes of a file: enough to tell any format by.
 func Head(r io.ReaderAt, size int64) ([]byte, error) {
-	head := make([]byte, min(max(size, 0), 512))
+	head := make([]byte, min(max(size, 0), headSize))
 	return head, lazy.ReadFull(r, head, 0)
 }
 
 // Sniff tells a file's kind by its content, given its [Head].
 func Sniff(r io.ReaderAt, size int64, head []byte) Kind {
-	switch {
-	case bytes.HasPrefix(head, []byte(archive.Magic)):
-		return Zip
-	case len(head) == 512 && string(head[257:262]) == "ustar" && isOctal(head[148:156]):
-		return Tar
+	if kind := SniffArchive(head); kind != Other {
+		return kind
 	}
-	return SniffPickle(r, size, head)
-}
-
-func isOctal(field []byte) bool { return len(bytes.Trim(field, "01234567 \x00")) == 0 }
-
-// SniffPickle is [Sniff] for a file that is taken not to be an archive.
-func SniffPickle(r io.ReaderAt, size int64, head []byte) Kind {
-	probe := NewProbe(r, size)
-	switch {
-	case probe.Err == nil && isMagic(probe.Value):
+	switch probe := NewProbe(r, size, Glance); {
+	case probe.Stream:
 		return Stream
-	case probe.Calls, HasProtocol(head) && !IsSafetensors(head, size):
+	case probe.Calls(), HasProtocol(head) && !IsSafetensors(head, size):
 		return Pickle
 	}
 	return Other
+}
+
+// SniffArchive returns Zip, Tar or Other.
+func SniffArchive(head []byte) Kind {
+	switch {
+	case bytes.HasPrefix(head, []byte(archive.Magic)):
+		return Zip
+	case len(head) == headSize && string(head[257:262]) == "ustar" && len(bytes.Trim(head[148:156], "01234567 \x00")) == 0:
+		return Tar
+	}
+	return Other
+}
+
+// IsPadding reports whether all that is left from offset on is a few newlines,
+// spaces or zeros.
+func IsPadding(r io.ReaderAt, offset, size int64) bool {
+	if size-offset > headSize {
+		return false
+	}
+	rest := make([]byte, max(size-offset, 0))
+	return len(rest) == 0 || lazy.ReadFull(r, rest, offset) == nil && len(bytes.Trim(rest, "\r\n \x00")) == 0
 }
 
 // HasProtocol reports whether head starts as protocols 2 to 5 do. Protocols 0
@@ -73,26 +84,35 @@ func IsSafetensors(head []byte, size int64) bool {
 	return len(head) > 8 && head[8] == '{' && binary.LittleEndian.Uint64(head) <= uint64(min(size, 1<<32))
 }
 
-// A Probe is the outcome of a short attempt to decode bytes as a pickle.
+// Glance is enough of a probe to reach the first call of any honest pickle that
+// has no signature.
+var Glance = pickle.Limits{Steps: 1 << 12, Memory: 256 << 10}
+
+// A Probe is the outcome of a short attempt to decode bytes as pickles.
 type Probe struct {
-	Value pickle.Value
-	Err   error
-	Uses  []*pickle.Use
-	Calls bool // it calls something that Python could import
+	Stream     bool // it starts with torch's magic number
+	Complete   bool // it is nothing but pickles
+	Unfinished bool // nothing was wrong when the limits were reached
+	Uses       []*pickle.Use
 }
 
-// NewProbe decodes the first thousand or so opcodes of r.
-func NewProbe(r io.ReaderAt, size int64) Probe {
-	limits := pickle.Limits{Steps: 1 << 10, Memory: 256 << 10}
+// NewProbe decodes r as far as the limits allow.
+func NewProbe(r io.ReaderAt, size int64, limits pickle.Limits) Probe {
 	d := pickle.NewDecoder(r, size, pickle.NewBudget(context.Background(), limits))
-	value, err := d.Decode()
-	return Probe{Value: value, Err: err, Uses: d.Uses(), Calls: slices.ContainsFunc(d.Uses(), func(u *pickle.Use) bool {
-		return len(u.Calls) > 0 && Importable(u)
-	})}
+	first, err := d.Decode()
+	if IsMagic(first) {
+		return Probe{Stream: true}
+	}
+	for err == nil && d.Offset() < size {
+		_, err = d.Decode()
+	}
+	return Probe{Complete: err == nil, Unfinished: errors.Is(err, pickle.ErrLimit), Uses: d.Uses()}
 }
 
-// Unfinished reports whether the probe found nothing wrong in the time it had.
-func (p Probe) Unfinished() bool { return errors.Is(p.Err, pickle.ErrLimit) }
+// Calls reports whether the probe met a call of something Python could import.
+func (p Probe) Calls() bool {
+	return slices.ContainsFunc(p.Uses, func(u *pickle.Use) bool { return len(u.Calls) > 0 && Importable(u) })
+}
 
 // Importable reports whether a global is spelled as Python's names are, which
 // two lines of text or of noise seldom are.
@@ -101,15 +121,4 @@ func Importable(u *pickle.Use) bool {
 		return c != '.' && c != '_' && c != '-' && !unicode.IsLetter(c) && !unicode.IsDigit(c)
 	}
 	return u.Module != "" && u.Name != "" && !strings.ContainsFunc(u.Module, odd) && !strings.ContainsFunc(u.Name, odd)
-}
-
-// CheckInflation refuses a compressed pickle that would take long to pass over.
-// Honest pickles shrink by about ten times, and arrays of weights hardly at all.
-func CheckInflation(m *archive.Member) error {
-	const size, ratio = 256 << 20, 50
-	if m.Size > size && m.Size/ratio > m.PackedSize() {
-		return fmt.Errorf("%w: %.200q inflates to %d bytes, more than %d MiB and %d times its size",
-			pickle.ErrLimit, m.Name, m.Size, size>>20, ratio)
-	}
-	return m.Validate()
 }

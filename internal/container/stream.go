@@ -14,7 +14,8 @@ const streamVersion = int64(1001)
 
 var streamMagic, _ = new(big.Int).SetString("1950a86a20f9469cfc6c", 16)
 
-func isMagic(v pickle.Value) bool {
+// IsMagic reports whether v is the number that starts a [Stream].
+func IsMagic(v pickle.Value) bool {
 	n, ok := v.(*big.Int)
 	return ok && n.Cmp(streamMagic) == 0
 }
@@ -39,7 +40,7 @@ func ReadStream(d *pickle.Decoder, r io.ReaderAt, size int64) (*Contents, error)
 		}
 	}
 	keys, ok := python.Sequence(pickles[4])
-	if !isMagic(pickles[0]) || pickles[1] != streamVersion || !ok {
+	if !IsMagic(pickles[0]) || pickles[1] != streamVersion || !ok {
 		return nil, errors.New("it is not laid out as torch.save lays a file out")
 	}
 

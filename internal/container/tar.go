@@ -80,32 +80,46 @@ type View struct {
 
 // ReadTar reads the tar container of torch 0.1.
 func ReadTar(d *pickle.Decoder, members []TarMember) (*Contents, error) {
-	var parts [3]*io.SectionReader
-	for i, name := range []string{"storages", "tensors", "pickle"} {
-		for _, m := range members {
-			if m.Name != name {
-				continue
-			}
-			if parts[i] != nil {
-				return nil, fmt.Errorf("the tar archive holds %q more than once", name)
-			}
-			parts[i] = m.Data
-		}
-		if parts[i] == nil {
-			return nil, fmt.Errorf("the tar archive is incomplete: its member %q is missing", name)
-		}
-	}
-	contents := &Contents{Storages: map[string]Storage{}, Tensors: map[string]View{}}
-	if err := contents.readTarStorages(d, parts[0]); err != nil {
+	contents, err := ReadTarIndex(d, members)
+	if err != nil {
 		return nil, err
 	}
-	if err := contents.readTarTensors(d, parts[1]); err != nil {
+	main, err := findTarMember(members, "pickle")
+	if err != nil {
 		return nil, err
 	}
-	d.Reset(parts[2], parts[2].Size())
-	var err error
+	d.Reset(main, main.Size())
 	contents.Root, err = d.Decode()
 	return contents, err
+}
+
+// ReadTarIndex is [ReadTar] without the main pickle.
+func ReadTarIndex(d *pickle.Decoder, members []TarMember) (*Contents, error) {
+	contents := &Contents{Storages: map[string]Storage{}, Tensors: map[string]View{}}
+	storages, err := findTarMember(members, "storages")
+	if err != nil {
+		return nil, err
+	}
+	if err := contents.readTarStorages(d, storages); err != nil {
+		return nil, err
+	}
+	tensors, err := findTarMember(members, "tensors")
+	if err != nil {
+		return nil, err
+	}
+	return contents, contents.readTarTensors(d, tensors)
+}
+
+func findTarMember(members []TarMember, name string) (*io.SectionReader, error) {
+	named := func(m TarMember) bool { return m.Name == name }
+	i := slices.IndexFunc(members, named)
+	switch {
+	case i < 0 || members[i].Data == nil:
+		return nil, fmt.Errorf("the tar archive is incomplete: its member %q is missing", name)
+	case slices.ContainsFunc(members[i+1:], named):
+		return nil, fmt.Errorf("the tar archive holds %q more than once", name)
+	}
+	return members[i].Data, nil
 }
 
 // records reads a count, and then as many triples, each followed by raw bytes

@@ -6,10 +6,6 @@ import (
 	"github.com/decant/decant/pickle"
 )
 
-// Qualified returns a global's dotted name, with Python 2's modules under their
-// present names.
-func Qualified(module, name string) string { return Module(module) + "." + name }
-
 // Module returns the present name of a module.
 func Module(module string) string {
 	switch module {

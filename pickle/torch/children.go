@@ -26,6 +26,8 @@ type child struct {
 	key   pickle.Value // if keyed; otherwise its index names it
 	keyed bool
 	index int
+
+	registered bool // as a parameter, buffer or submodule
 }
 
 func (c child) name() string {
@@ -272,6 +274,7 @@ func (l lister) moduleAttributes(attributes *pickle.Dict) {
 				if registry == "_buffers" && transient[c.name()] {
 					c.role = loose
 				}
+				c.registered = true
 				l.visit(c)
 			})
 		}

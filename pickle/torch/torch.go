@@ -7,10 +7,12 @@
 // A tensor's name is its path through dicts, lists, tuples and attributes,
 // joined by ".". A bare tensor is called "tensor", and a module gives the names
 // of its state_dict(). Numeric numpy arrays are tensors, and sparse tensors are
-// made dense.
+// made dense. Several pickles in a row are read as a list if any but the first
+// holds tensors.
 package torch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -142,6 +144,8 @@ type file struct {
 	expansion int64 // how many more bytes tensors may have than their storages
 
 	container.Contents
+	later      []pickle.Value // the pickles that follow Root
+	unread     int64          // bytes after those
 	nested     map[*pickle.Object]nestedStorage
 	nestedRoom int64 // how many more bytes of nested files there can be
 
@@ -169,6 +173,9 @@ func (f *file) read(ctx context.Context, r io.ReaderAt, size int64) (*Checkpoint
 	if err := w.walk(); err != nil {
 		return nil, err
 	}
+	if f.unread > 0 {
+		c.LeftOut = append(c.LeftOut, fmt.Sprintf("(the last %d bytes of the file, which are not a pickle)", f.unread))
+	}
 	if c.Tensors, err = f.rebuildAll(w.found); err != nil {
 		return nil, err
 	}
@@ -192,9 +199,11 @@ func (f *file) readContainer(ctx context.Context, r io.ReaderAt, size int64) (ki
 		contents, err = f.readTar(r, size)
 	case container.Stream:
 		kind = "stream"
-		contents, err = container.ReadStream(f.decoder, r, size)
+		if contents, err = container.ReadStream(f.decoder, r, size); err == nil {
+			err = f.readRest(r, size)
+		}
 	default:
-		return "pickle", f.readPickle(size)
+		return "pickle", f.readPickle(r, size)
 	}
 	if err == nil {
 		f.Contents = *contents
@@ -213,30 +222,36 @@ func (f *file) readTar(r io.ReaderAt, size int64) (*container.Contents, error) {
 	return container.ReadTar(f.decoder, members)
 }
 
-// readPickle reads a plain pickle. Several in a row are read as a list, since
-// stopping at the first could lose tensors.
-func (f *file) readPickle(size int64) error {
-	var roots pickle.List
-	for f.decoder.Offset() < size {
-		start := f.decoder.Offset()
-		root, err := f.decoder.Decode()
-		switch {
-		case err == nil:
-			roots = append(roots, root)
-			err = f.budget.Allocate(128)
-		case slices.ContainsFunc(f.decoder.Uses(), isJoblib):
-			err = errors.New("it was written by joblib, which is not supported; save the arrays again with pickle or numpy")
-		case len(roots) > 0 && size-start <= 2:
-			// A final newline, as an editor or print adds, holds no tensor.
-			f.decoder.MoveTo(size)
-			err = nil
-		}
+func (f *file) readPickle(r io.ReaderAt, size int64) (err error) {
+	if f.Root, err = f.decoder.Decode(); err == nil {
+		return f.readRest(r, size)
+	}
+	if slices.ContainsFunc(f.decoder.Uses(), isJoblib) {
+		return errors.New("it was written by joblib, which is not supported; save the arrays again with pickle.dump")
+	}
+	return err
+}
+
+// readRest reads what follows the first object. Python would stop there, but
+// more calls of dump or save can have added tensors to the file.
+func (f *file) readRest(r io.ReaderAt, size int64) error {
+	for start := f.decoder.Offset(); !container.IsPadding(r, start, size); start = f.decoder.Offset() {
+		head, err := container.Head(io.NewSectionReader(r, start, size-start), size-start)
 		if err != nil {
 			return err
 		}
-	}
-	if f.Root = &roots; len(roots) == 1 {
-		f.Root = roots[0]
+		root, err := f.decoder.Decode()
+		switch {
+		case container.IsMagic(root), container.SniffArchive(head) != container.Other:
+			return fmt.Errorf("a second checkpoint starts at byte %d; split the file there and convert each part", start)
+		case !container.HasProtocol(head) && (errors.Is(err, pickle.ErrMalformed) || errors.Is(err, pickle.ErrTruncated)):
+			f.unread = size - start
+			return nil
+		}
+		if err := cmp.Or(err, f.budget.Step(256), f.budget.Allocate(1024)); err != nil {
+			return err
+		}
+		f.later = append(f.later, root)
 	}
 	return nil
 }

@@ -78,7 +78,10 @@ func (w *walker) within(name string, do func()) {
 }
 
 func (w *walker) walk() error {
-	w.holds(w.Root)
+	if slices.ContainsFunc(w.later, w.holds) {
+		all := append(pickle.List{w.Root}, w.later...)
+		w.Root = &all
+	}
 	key := w.Key
 	if key == "" {
 		key = w.defaultKey()
@@ -216,7 +219,7 @@ func (w *walker) leaveOut() {
 }
 
 func (w *walker) noteValue(c child) {
-	if len(w.checkpoint.Values) == maxValues || c.role != member {
+	if len(w.checkpoint.Values) == maxValues || c.role != member || c.registered {
 		return
 	}
 	// state_dict() adds the versions of its modules under this name.

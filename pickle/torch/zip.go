@@ -13,36 +13,15 @@ import (
 	"github.com/decant/decant/internal/lazy"
 )
 
-const (
-	mainPickle = "data.pkl"
-
-	// A larger pickle is mostly arrays, and has its CRC checked with the storages.
-	eagerCheck = 64 << 20
-)
+// A larger pickle is mostly arrays, and has its CRC checked with the storages.
+const eagerCheck = 64 << 20
 
 func recognizeZip(r io.ReaderAt, size int64, head []byte) bool {
-	if path.Base(archive.FirstName(head)) == mainPickle {
+	if path.Base(archive.FirstName(head)) == container.MainPickle {
 		return true
 	}
 	z, err := archive.Open(r, size)
-	return err != nil || len(mainPickles(z)) > 0 || lookalike(z) != nil
-}
-
-// mainPickles returns the shallowest members called data.pkl.
-func mainPickles(z *archive.Zip) []*archive.Member {
-	var found []*archive.Member
-	depth := func(m *archive.Member) int { return strings.Count(m.Name, "/") }
-	for _, m := range z.Members {
-		if m.Name != mainPickle && !strings.HasSuffix(m.Name, "/"+mainPickle) {
-			continue
-		}
-		if len(found) == 0 || depth(m) < depth(found[0]) {
-			found = append(found[:0], m)
-		} else if depth(m) == depth(found[0]) {
-			found = append(found, m)
-		}
-	}
-	return found
+	return err != nil || len(container.MainPickles(z)) > 0 || lookalike(z) != nil
 }
 
 // lookalike explains an archive that holds weights in some other way.
@@ -79,7 +58,7 @@ func (f *file) readZip(ctx context.Context, r io.ReaderAt, size int64) (kind str
 	if err != nil {
 		return "", err
 	}
-	f.folder = strings.TrimSuffix(member.Name, mainPickle)
+	f.folder = member.Name[:len(member.Name)-len(path.Base(member.Name))]
 	if err := f.readByteOrder(ctx); err != nil {
 		return "", err
 	}
@@ -101,7 +80,7 @@ func (f *file) readZip(ctx context.Context, r io.ReaderAt, size int64) (kind str
 }
 
 func (f *file) findMainPickle() (*archive.Member, error) {
-	found := mainPickles(f.zip)
+	found := container.MainPickles(f.zip)
 	if len(found) == 0 {
 		if err := lookalike(f.zip); err != nil {
 			return nil, err
