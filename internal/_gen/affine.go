@@ -27,18 +27,15 @@ func (k *kernel) searchAffine(size int, grids sweep) *affineSearch {
 	s := &affineSearch{kernel: k, sweep: grids, size: size, count: groupValues / size}
 	t := &s.trial
 	t.levels = k.scratch(groupValues)
-	for _, a := range []*array{
-		&s.scale, &s.offset, &s.density, &s.origin, &s.sumW, &s.lo, &s.hi, &s.flat, &s.sumX, &s.least,
-		&t.density, &t.sumL, &t.sumLL, &t.sumLX, &t.slope, &t.intercept, &t.solved,
-	} {
-		*a = k.scratch(s.count)
-	}
+	k.reserve(s.count, &s.scale, &s.offset, &s.density, &s.origin, &s.sumW, &s.lo, &s.hi, &s.flat, &s.sumX, &s.least)
+	k.reserve(s.count, &t.density, &t.sumL, &t.sumLL, &t.sumLX, &t.slope, &t.intercept, &t.solved)
 	s.begin()
 	try := k.scratch(1).At(first)
 	try.Set(k.Float(0))
 	k.For(s.tries, func(index) {
 		wraps := s.layGrids(try.Mul(k.Float(s.step)).Add(k.Float(s.first)).Add(k.Float(float32(s.top))))
-		k.IfAny(wraps, func() { s.round(k.exactly(0, s.top)) }, func() { s.round(k.quickly(0, s.top)) })
+		k.IfAny(wraps, func() { s.round(k.exactly(0, s.top), 1) }, func() { s.round(k.quickly(0, s.top), 8) })
+		s.sumLevels()
 		s.solve()
 		s.keepBest()
 		try.Set(try.Add(k.Float(1)))
@@ -104,21 +101,29 @@ func (s *affineSearch) layGrids(span vec) vec {
 	return s.Bits(1<<32 - 1).AndNot(reach.Less(s.Float(1 << 21)))
 }
 
-func (s *affineSearch) round(nearest rounder) {
+// round and sumLevels are two loops because a processor overlaps the turns of two
+// short chains of operations better than those of one long chain.
+func (s *affineSearch) round(nearest rounder, unroll int) {
 	s.Comment("Round to the grids.")
-	t := &s.trial
 	s.For(s.count, func(j index) {
+		x, levels := s.x.Part(j, s.size), s.trial.levels.Part(j, s.size)
+		offset, density := s.offset.At(j).Load(), s.trial.density.At(j).Load()
+		s.Unrolled(s.size, unroll, func(i index) { levels.At(i).Set(nearest(x.At(i).Sub(offset).Mul(density))) })
+	})
+}
+
+func (s *affineSearch) sumLevels() {
+	s.Comment("Sum the levels.")
+	t := &s.trial
+	s.Interleaved(s.count, 2, func(j index) {
 		x, w, levels := s.x.Part(j, s.size), s.w.Part(j, s.size), t.levels.Part(j, s.size)
-		offset, density := s.offset.At(j).Load(), t.density.At(j).Load()
 		sumL, sumLL, sumLX := s.Var(j, s.Float(0)), s.Var(j, s.Float(0)), s.Var(j, s.Float(0))
-		s.each(x, func(i index) {
-			v := x.At(i).Load()
-			level := nearest(v.Sub(offset).Mul(density))
-			levels.At(i).Set(level)
+		s.Unrolled(s.size, 2, func(i index) {
+			level := levels.At(i).Load()
 			wl := level.Mul(w.At(i))
 			sumL.Accumulate(wl)
 			sumLL.Accumulate(wl.Mul(level))
-			sumLX.Accumulate(wl.Mul(v))
+			sumLX.Accumulate(wl.Mul(x.At(i)))
 		})
 		t.sumL.At(j).Set(sumL)
 		t.sumLL.At(j).Set(sumLL)
@@ -133,10 +138,9 @@ func (s *affineSearch) solve() {
 		sumW, sumX := s.sumW.At(j).Load(), s.sumX.At(j).Load()
 		sumL, sumLL, sumLX := t.sumL.At(j).Load(), t.sumLL.At(j).Load(), t.sumLX.At(j).Load()
 		det := sumW.Mul(sumLL).Sub(square(sumL))
-		slope := sumW.Mul(sumLX).Sub(sumX.Mul(sumL)).Div(det)
 		intercept := sumLL.Mul(sumX).Sub(sumL.Mul(sumLX)).Div(det)
 		above := intercept.Positive()
-		t.slope.At(j).Set(above.Choose(sumLX.Div(sumLL), slope))
+		t.slope.At(j).Set(above.Choose(sumLX, sumW.Mul(sumLX).Sub(sumX.Mul(sumL))).Div(above.Choose(sumLL, det)))
 		t.intercept.At(j).Set(intercept.AndNot(above))
 		t.solved.At(j).Set(det.Positive())
 	})

@@ -14,7 +14,7 @@ func (k *kernel) newCentredFit(count int) centredFit {
 // measure sums the terms that each index of x gives.
 func (k *kernel) measure(j index, x array, terms func(i index) moments) moments {
 	m := moments{k.Var(j, k.Float(0)), k.Var(j, k.Float(0))}
-	k.each(x, func(i index) {
+	k.Unrolled(x.Len, 2, func(i index) {
 		t := terms(i)
 		m.lx.Accumulate(t.lx)
 		m.ll.Accumulate(t.ll)

@@ -7,19 +7,18 @@ const descentPasses = 5
 type descent struct {
 	*kernel
 	values, weights, products array
-	size                      int
+	size, count               int // of the runs
 
-	levels               array // as floats
-	lx, ll, scale, blank array // one for each run
+	levels               array                                // as floats
+	lx, ll, scale, blank array                                // one for each run
+	step                 struct{ lx, ll, level, isNew array } // a proposal, and the moments without its value
 }
 
 func (k *kernel) newDescent(values, weights array, size int) *descent {
-	count := values.Len / size
-	return &descent{
-		kernel: k, values: values, weights: weights, products: k.products(values, weights), size: size,
-		levels: k.scratch(values.Len),
-		lx:     k.scratch(count), ll: k.scratch(count), scale: k.scratch(count), blank: k.scratch(count),
-	}
+	d := &descent{kernel: k, values: values, weights: weights, size: size, count: values.Len / size}
+	d.products, d.levels = k.products(values, weights), k.scratch(values.Len)
+	k.reserve(d.count, &d.lx, &d.ll, &d.scale, &d.blank, &d.step.lx, &d.step.ll, &d.step.level, &d.step.isNew)
+	return d
 }
 
 // A descentRule is how the two descents differ.
@@ -45,36 +44,51 @@ func (d *descent) start(j index, density vec, rule descentRule) {
 // steps of one run wait for each other.
 func (d *descent) descend(rule descentRule) {
 	d.Comment("Improve one level at a time.")
-	count := d.lx.Len
-	proposed, restLX, restLL := d.scratch(count), d.scratch(count), d.scratch(count)
 	d.While(descentPasses, func() vec {
 		changed := d.Int(0).Load()
 		d.For(d.size, func(i index) {
-			x, w, wx := d.values.Column(i, d.size), d.weights.Column(i, d.size), d.products.Column(i, d.size)
-			levels := d.levels.Column(i, d.size)
-			d.Interleaved(count, 2, func(j index) {
-				old := terms(w.At(j), wx.At(j), levels.At(j).Load())
-				rest := moments{d.lx.At(j).Sub(old.lx), d.ll.At(j).Sub(old.ll)}
-				restLX.At(j).Set(rest.lx)
-				restLL.At(j).Set(rest.ll)
-				proposed.At(j).Set(rule.nearest(x.At(j).Mul(rest.ll).Div(rest.lx)))
-			})
-			d.For(count, func(j index) {
-				level, old := proposed.At(j).Load(), levels.At(j)
-				m, rest := moments{d.lx.At(j), d.ll.At(j)}, moments{restLX.At(j), restLL.At(j)}
-				t := terms(w.At(j), wx.At(j), level)
-				next := moments{t.lx.Add(rest.lx), t.ll.Add(rest.ll)}
-				beats := square(m.lx).Mul(next.ll).Less(square(next.lx).Mul(m.ll))
-				take := beats.And(rest.lx.Positive().And(rule.sound(rest.ll, next.ll)).AndNot(level.Equal(old)))
-				old.SetIf(take, rule.stored(level))
-				m.lx.SetIf(take, next.lx)
-				m.ll.SetIf(take, next.ll)
-				changed.Raise(take)
-			})
+			d.IfAny(d.propose(i, rule), func() { d.accept(i, rule, changed) }, func() {})
 		})
 		return changed
 	})
-	d.For(count, func(j index) { d.scale.At(j).Set(ratio(d.lx.At(j), d.ll.At(j)).AndNot(d.blank.At(j))) })
+	d.For(d.count, func(j index) { d.scale.At(j).Set(ratio(d.lx.At(j), d.ll.At(j)).AndNot(d.blank.At(j))) })
+}
+
+// propose finds the level that suits position i of each run, given the rest. It
+// returns the mask of the lanes in which any is new.
+func (d *descent) propose(i index, rule descentRule) vec {
+	x, w, wx := d.values.Column(i, d.size), d.weights.Column(i, d.size), d.products.Column(i, d.size)
+	levels, anyNew := d.levels.Column(i, d.size), d.Int(0).Load()
+	d.Interleaved(d.count, 2, func(j index) {
+		old := levels.At(j).Load()
+		t := terms(w.At(j), wx.At(j), old)
+		rest := moments{d.lx.At(j).Sub(t.lx), d.ll.At(j).Sub(t.ll)}
+		level := rule.nearest(x.At(j).Mul(rest.ll).Div(rest.lx))
+		isNew := rest.lx.Positive().AndNot(level.Equal(old))
+		d.step.lx.At(j).Set(rest.lx)
+		d.step.ll.At(j).Set(rest.ll)
+		d.step.level.At(j).Set(level)
+		d.step.isNew.At(j).Set(isNew)
+		anyNew.Raise(isNew)
+	})
+	return anyNew
+}
+
+// accept takes the proposals that leave less error, and marks their lanes in changed.
+func (d *descent) accept(i index, rule descentRule, changed vec) {
+	w, wx, levels := d.weights.Column(i, d.size), d.products.Column(i, d.size), d.levels.Column(i, d.size)
+	d.For(d.count, func(j index) {
+		level := d.step.level.At(j).Load()
+		m, rest := moments{d.lx.At(j), d.ll.At(j)}, moments{d.step.lx.At(j), d.step.ll.At(j)}
+		t := terms(w.At(j), wx.At(j), level)
+		next := moments{t.lx.Add(rest.lx), t.ll.Add(rest.ll)}
+		beats := square(m.lx).Mul(next.ll).Less(square(next.lx).Mul(m.ll))
+		take := beats.And(rule.sound(rest.ll, next.ll).And(d.step.isNew.At(j)))
+		levels.At(j).SetIf(take, rule.stored(level))
+		m.lx.SetIf(take, next.lx)
+		m.ll.SetIf(take, next.ll)
+		changed.Raise(take)
+	})
 }
 
 func (k *kernel) descendCentred(size, mid int) *descent {
@@ -84,7 +98,7 @@ func (k *kernel) descendCentred(size, mid int) *descent {
 		stored:  func(level vec) vec { return level },
 		sound:   func(_, next vec) vec { return next.Positive() },
 	}
-	k.Interleaved(d.lx.Len, 2, func(j index) {
+	k.Interleaved(d.count, 2, func(j index) {
 		peak := k.extreme(j, k.x.Part(j, size))
 		d.blank.At(j).Set(k.tiny(peak))
 		d.start(j, k.Float(float32(-mid)).Div(peak), rule)
@@ -101,8 +115,8 @@ func (k *kernel) descendPositive(values, weights array, size, top int) *descent 
 		stored:  func(level vec) vec { return level.Truncate().And(k.Int(255)).Float() },
 		sound:   func(rest, _ vec) vec { return rest.Positive() },
 	}
-	peaks, least, best := k.scratch(d.lx.Len), k.scratch(d.lx.Len), k.scratch(d.lx.Len)
-	k.Interleaved(d.lx.Len, 2, func(j index) {
+	peaks, least, best := k.scratch(d.count), k.scratch(d.count), k.scratch(d.count)
+	k.Interleaved(d.count, 2, func(j index) {
 		x, w := values.Part(j, size), weights.Part(j, size)
 		loss := func(density vec, nearest rounder) vec {
 			scale := k.Float(1).Div(density)

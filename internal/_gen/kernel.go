@@ -61,6 +61,13 @@ func (k *kernel) scratch(n int) array {
 	return taken
 }
 
+// reserve sets n vectors aside for each of the arrays.
+func (k *kernel) reserve(n int, arrays ...*array) {
+	for _, a := range arrays {
+		*a = k.scratch(n)
+	}
+}
+
 // types lists the fitters by the names of their constants in package tensor.
 var types = []struct {
 	name string

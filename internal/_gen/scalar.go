@@ -41,11 +41,10 @@ func ratio(a, b vec) vec { return a.Div(b).And(b.Positive()) }
 // tiny is the mask of the lanes that count as zero.
 func (k *kernel) tiny(v vec) vec { return v.Abs().Less(k.Float(negligible)) }
 
-// The reductions take the index of the loop that they are in, for its ways.
+// each runs body for each index of x.
+func (k *kernel) each(x array, body func(i index)) { k.For(x.Len, body) }
 
-// each runs body for each index of a sub-block.
-func (k *kernel) each(x array, body func(i index)) { k.Unrolled(x.Len, 2, body) }
-
+// extreme, like the other reductions, needs the index of its loop for the ways.
 func (k *kernel) extreme(j index, x array) vec {
 	peak, size := k.Var(j, k.Float(0)), k.Var(j, k.Float(0))
 	k.each(x, func(i index) {
@@ -76,7 +75,7 @@ func (k *kernel) bounds(x array) (lo, hi vec) {
 // sum adds up a term for each index of x, in order.
 func (k *kernel) sum(j index, x array, term func(i index) vec) vec {
 	total := k.Var(j, k.Float(0))
-	k.each(x, func(i index) { total.Accumulate(term(i)) })
+	k.Unrolled(x.Len, 2, func(i index) { total.Accumulate(term(i)) })
 	return total
 }
 

@@ -67,7 +67,7 @@ type Encoder struct {
 	row, matrix int64 // in values
 	importance  []float32
 
-	blockValues, groupBytes int
+	groupBlocks, groupBytes int
 }
 
 // NewEncoder returns the encoder of a tensor of the supported type t. Its rows
@@ -81,7 +81,7 @@ func NewEncoder(kernels KernelSet, t tensor.DType, row, matrix int64, importance
 	return &Encoder{
 		dtype: t, format: formats[t], fit: kernels.fitter(t, importance != nil),
 		row: row, matrix: matrix, importance: importance,
-		blockValues: int(blockValues), groupBytes: int(t.Size(groupValues)),
+		groupBlocks: groupValues / int(blockValues), groupBytes: int(t.Size(groupValues)),
 	}
 }
 
@@ -116,7 +116,7 @@ func (e *Encoder) Encode(dst []byte, src []float32, first int64) error {
 			return e.refuse(values[i], at+int64(i))
 		}
 		if i := e.pack(dst[done/groupValues*e.groupBytes:], b); i >= 0 {
-			return e.overflow(values[i:][:e.blockValues], at+int64(i))
+			return e.overflow(values[i:][:groupValues/e.groupBlocks], at+int64(i))
 		}
 	}
 	return nil
@@ -149,10 +149,8 @@ func (e *Encoder) gatherImportance(b *batch, at int64, n int) *[batchValues]floa
 func (e *Encoder) pack(dst []byte, b *batch) int {
 	for i := 0; i < lanes && len(dst) > 0; i++ {
 		f := &b.fits[i]
-		for j, factor := range f.factors[:groupValues/e.blockValues] {
-			if !factor.scale.IsFinite() || !factor.min.IsFinite() {
-				return i*groupValues + j*e.blockValues
-			}
+		if j := slices.IndexFunc(f.factors[:e.groupBlocks], factor.overflowed); j >= 0 {
+			return i*groupValues + j*groupValues/e.groupBlocks
 		}
 		if len(dst) < e.groupBytes {
 			e.format.pack(b.packed[:], f)

@@ -43,6 +43,9 @@ type fit struct {
 // in a small block, its codes) are multiplied by, and the same for its minimums.
 type factor struct{ scale, min float16.Float16 }
 
+// overflowed reports whether either exponent is all ones, as in an infinity or a NaN.
+func (f factor) overflowed() bool { return ((f.scale&0x7c00+0x400)|(f.min&0x7c00+0x400))&0x8000 != 0 }
+
 // A format is everything that differs between block types.
 type format struct {
 	fit    func(f *fit, g group)

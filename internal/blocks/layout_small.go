@@ -45,9 +45,9 @@ func getNibbles(codes *run, src *[16]byte) {
 
 // putFifthBits stores the fifth bit of code i in bit i.
 func putFifthBits(dst *[4]byte, codes *run) {
-	for i := range dst { // The product gathers a bit from each byte into the top one.
-		dst[i] = byte((le.Uint64(codes[8*i:]) >> 4 & ones) * 0x0102040810204080 >> 56)
-	}
+	// The product gathers a bit from each byte into the top one.
+	gather := func(codes []uint8) uint32 { return uint32((le.Uint64(codes) >> 4 & ones) * 0x0102040810204080 >> 56) }
+	le.PutUint32(dst[:], gather(codes[:])|gather(codes[8:])<<8|gather(codes[16:])<<16|gather(codes[24:])<<24)
 }
 
 func addFifthBits(codes *run, src *[4]byte) {
@@ -137,9 +137,10 @@ func unpackQ51(f *fit, src []byte) {
 
 func packQ80(dst []byte, f *fit) {
 	for j := range smallBlocks {
-		block, codes := (*[34]byte)(dst[34*j:]), *f.run(j)
+		block, codes := (*[34]byte)(dst[34*j:]), f.run(j)
 		putHalf(block[:], f.factors[j].scale)
-		*(*run)(block[2:]) = codes
+		*(*[16]byte)(block[2:]) = [16]byte(codes[:]) // In halves, which need no call.
+		*(*[16]byte)(block[18:]) = [16]byte(codes[16:])
 	}
 }
 

@@ -1,0 +1,138 @@
+package blocks
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/x448/float16"
+	"pgregory.net/rapid"
+
+	"github.com/decant/decant/tensor"
+)
+
+// agree fails unless the two kernel sets give the same bytes or the same error.
+func agree(t rapid.TB, got, want KernelSet, dtype tensor.DType, row int, values, importance []float32) {
+	t.Helper()
+	encode := func(kernels KernelSet) ([]byte, error) {
+		dst := make([]byte, dtype.Size(int64(len(values))))
+		return dst, NewEncoder(kernels, dtype, int64(row), int64(len(values)), importance).Encode(dst, values, 0)
+	}
+	gotBytes, gotErr := encode(got)
+	wantBytes, wantErr := encode(want)
+	if (gotErr == nil) != (wantErr == nil) {
+		t.Fatalf("%s: %s gives the error %v, and %s %v", dtype, got.Name, gotErr, want.Name, wantErr)
+	}
+	if gotErr == nil && !bytes.Equal(gotBytes, wantBytes) {
+		t.Fatalf("%s: %s gives\n%x\nand %s\n%x", dtype, got.Name, gotBytes, want.Name, wantBytes)
+	}
+}
+
+func skipWithoutVectors(t testing.TB) {
+	if len(kernelSets()) < 2 {
+		t.Skip("this build has only the Go kernels")
+	}
+}
+
+// textures make value i of a run, at about unit size.
+var textures = []func(r *rand.Rand, i int) float64{
+	func(r *rand.Rand, _ int) float64 { return r.NormFloat64() },
+	func(r *rand.Rand, _ int) float64 { return r.NormFloat64() / (0.01 + r.Float64()) }, // outliers
+	func(r *rand.Rand, _ int) float64 { return r.ExpFloat64() },                         // one sign
+	func(r *rand.Rand, _ int) float64 { return math.Copysign(0, r.NormFloat64()) },
+	func(r *rand.Rand, _ int) float64 { return float64(r.IntN(16)/15) * r.NormFloat64() }, // mostly zeros
+	func(r *rand.Rand, _ int) float64 { return float64(r.IntN(33)-16) / 16 },              // ties
+	func(r *rand.Rand, i int) float64 { return float64(max(r.IntN(509)-254, 254-i*508)) / 256 },
+	func(*rand.Rand, int) float64 { return 1 },
+	func(r *rand.Rand, _ int) float64 { return 1.3 + float64(r.IntN(3))*0x1p-23 }, // too flat to solve
+	func(r *rand.Rand, _ int) float64 { return 1.3 + r.NormFloat64()*0x1p-17 },
+	func(r *rand.Rand, _ int) float64 { return math.Ldexp(r.NormFloat64(), -r.IntN(60)) },
+}
+
+// drawValues makes n values, in runs of a few textures and binary exponents.
+func drawValues(t *rapid.T, n int, exponents *rapid.Generator[int]) []float32 {
+	r := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+	kinds := rapid.SliceOfN(rapid.IntRange(0, len(textures)-1), 1, 4).Draw(t, "textures")
+	sizes := rapid.SliceOfN(exponents, 1, 3).Draw(t, "exponents")
+	values := make([]float32, n)
+	for run := range slices.Chunk(values, 16<<rapid.IntRange(0, 4).Draw(t, "run")) {
+		texture, size := textures[kinds[r.IntN(len(kinds))]], math.Ldexp(float64(r.IntN(2)*2-1), sizes[r.IntN(len(sizes))])
+		for i := range run {
+			run[i] = float32(texture(r, i) * size)
+		}
+	}
+	return values
+}
+
+// drawTensor makes a few rows, perhaps with importance, that no sound model has.
+func drawTensor(t *rapid.T, dtype tensor.DType) (row int, values, importance []float32) {
+	block, _ := dtype.Block()
+	row = int(block) * rapid.IntRange(1, 768/int(block)).Draw(t, "blocks")
+	ordinary := rapid.IntRange(-12, 2)
+	values = drawValues(t, row*rapid.IntRange(1, 4).Draw(t, "rows"), rapid.OneOf(ordinary, rapid.IntRange(-150, 24)))
+	cut := precisions[rapid.SampledFrom([]string{"F32", "F16", "BF16"}).Draw(t, "precision")]
+	for i, v := range values {
+		values[i] = cut(v)
+	}
+	if rapid.Bool().Draw(t, "weighted") {
+		importance = drawValues(t, row, rapid.OneOf(ordinary, rapid.IntRange(-150, 115)))
+		if rapid.IntRange(0, 3).Draw(t, "signs") < 3 {
+			for i, w := range importance {
+				importance[i] = abs(w)
+			}
+		}
+	}
+	return row, values, importance
+}
+
+func TestKernelsEqualTheirTwins(t *testing.T) {
+	skipWithoutVectors(t)
+	for _, dtype := range allTypes() {
+		t.Run(string(dtype), rapid.MakeCheck(func(t *rapid.T) {
+			row, values, importance := drawTensor(t, dtype)
+			agree(t, Fastest(), Portable(), dtype, row, values, importance)
+		}))
+	}
+}
+
+// fromBytes repeats data until it makes a group of floats of the given width in bytes.
+func fromBytes(data []byte, width int, decode func([]byte) float32) (values []float32) {
+	for word := range slices.Chunk(bytes.Repeat(data, 4*groupValues/len(data)+1)[:width*groupValues], width) {
+		values = append(values, decode(word))
+	}
+	return values
+}
+
+func FuzzKernels(f *testing.F) {
+	skipWithoutVectors(f)
+	f32 := func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) }
+	readers := []func([]byte) []float32{
+		func(data []byte) []float32 { return fromBytes(data, 4, f32) },
+		func(data []byte) []float32 {
+			return fromBytes(data, 2, func(b []byte) float32 { return float16.Frombits(le.Uint16(b)).Float32() })
+		},
+		func(data []byte) []float32 {
+			return fromBytes(data, 2, func(b []byte) float32 { return f32([]byte{0, 0, b[0], b[1]}) })
+		},
+	}
+	for i := range 3 * len(formats) {
+		f.Add(uint8(i), fmt.Appendf(nil, "%d: 1, 2, 3 and 4.", i), []byte("any>weights?")[:i%2*12])
+	}
+	f.Fuzz(func(t *testing.T, choice uint8, data, weights []byte) {
+		if len(data) == 0 {
+			return
+		}
+		var importance []float32
+		if len(weights) > 0 {
+			importance = readers[0](weights)
+		}
+		if slices.ContainsFunc(importance, func(w float32) bool { return w*0 != 0 }) {
+			return // NewEncoder's caller refuses NaNs and infinities.
+		}
+		dtype, read := allTypes()[int(choice)%len(formats)], readers[int(choice)/len(formats)%len(readers)]
+		agree(t, Fastest(), Portable(), dtype, groupValues, read(data), importance)
+	})
+}
