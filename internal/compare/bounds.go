@@ -73,6 +73,13 @@ var grids = map[tensor.DType]Grid{
 	tensor.Q2K:   {256, 2.0 / 5, 15 * 3 * smallestHalf},
 }
 
+// AffineGrid describes codes that span the range of their group, as MLX's do.
+// Its scale and bias may be bf16, which adds an error of its own.
+func AffineGrid(group, bits int64) *Grid {
+	steps := float64(int(1)<<bits - 1)
+	return &Grid{group, 2/steps + precisions[tensor.BF16].bound, 2 * steps * smallestHalf}
+}
+
 // measure takes each row's root-mean-square error over the root mean square of
 // its blocks' largest values. Rows are small enough for local damage to show,
 // and large enough to forgive a block that an importance matrix gave up on.

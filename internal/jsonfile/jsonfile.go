@@ -4,6 +4,7 @@ package jsonfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,10 +38,15 @@ func Text(folder fs.FS, name string) ([]byte, error) {
 	if _, err := io.ReadFull(file, text); err != nil {
 		return nil, fmt.Errorf("reading %s: %w", name, err)
 	}
-	switch {
-	case bytes.HasPrefix(text, []byte("version https://git-lfs")):
+	if bytes.HasPrefix(text, []byte("version https://git-lfs")) {
 		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull`", name)
-	case bytes.HasPrefix(text, []byte("\xff\xfe")), bytes.HasPrefix(text, []byte("\xfe\xff")):
+	}
+	return ToUTF8(text)
+}
+
+// ToUTF8 follows a text's byte order mark, if it has one, and removes it.
+func ToUTF8(text []byte) ([]byte, error) {
+	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
 		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(text)
 	}
 	return bytes.TrimPrefix(text, []byte("\xef\xbb\xbf")), nil
@@ -57,12 +63,12 @@ func Read(folder fs.FS, name string, v any) error {
 		text = replaceNonFinite(text, func(int) []byte { return []byte("null") })
 		err = json.Unmarshal(text, v)
 	}
+	line := func(offset int64) int { return 1 + bytes.Count(text[:min(offset, int64(len(text)))], []byte("\n")) }
 	if bad, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + bytes.Count(text[:bad.Offset], []byte("\n"))
-		return fmt.Errorf("%s is not valid JSON: line %d: %w", name, line, err)
+		return fmt.Errorf("%s is not valid JSON: line %d: %w", name, line(bad.Offset), err)
 	}
 	if bad, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: %q cannot be a JSON %s", name, bad.Field, bad.Value)
+		return fmt.Errorf("%s: line %d: %s cannot be a JSON %s", name, line(bad.Offset), cmp.Or(bad.Field, "this value"), bad.Value)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)

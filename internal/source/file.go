@@ -10,8 +10,12 @@ import (
 	"github.com/decant/decant/internal/lazy"
 )
 
-// A file this small is read with one call, rather than one for each tensor.
-const smallFile = 256 << 10
+// A file this small is read with one call, rather than one for each tensor,
+// unless the place has very many.
+const (
+	smallFile     = 256 << 10
+	maxSmallFiles = 64
+)
 
 // A File is an open file of a Place.
 type File struct {
@@ -24,8 +28,11 @@ type File struct {
 }
 
 // Open opens a file in Folder, until the Place is closed.
-func (p *Place) Open(name string) (*File, error) {
-	file, err := p.Folder.Open(name)
+func (p *Place) Open(name string) (*File, error) { return p.OpenIn(p.Folder, name) }
+
+// OpenIn opens a file in any folder, until the Place is closed.
+func (p *Place) OpenIn(folder fs.FS, name string) (*File, error) {
+	file, err := folder.Open(name)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +45,7 @@ func (p *Place) Open(name string) (*File, error) {
 	if f.ReaderAt, ok = file.(io.ReaderAt); !ok || f.info.IsDir() {
 		return nil, errors.New("it is a folder, where a file should be")
 	}
-	if f.Size = f.info.Size(); f.Size > smallFile || len(p.files) > 64 {
+	if f.Size = f.info.Size(); f.Size > smallFile || len(p.files) > maxSmallFiles {
 		return f, nil
 	}
 	contents := make([]byte, f.Size)

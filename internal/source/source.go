@@ -32,6 +32,7 @@ type Place struct {
 	Path   string // as it was given
 	Folder fs.FS  // the folder itself, or the one that holds the file
 	File   string // the file's name in Folder, or "" for a folder
+	Size   int64  // of the file
 
 	dir      string // Folder's path, or its hf:// address
 	local    *localFolder
@@ -51,6 +52,7 @@ func (l *Locator) Locate(ctx context.Context, src string) (*Place, error) {
 	p := &Place{Path: src, dir: src}
 	if !info.IsDir() {
 		p.dir, p.File = filepath.Split(src)
+		p.Size = info.Size()
 	}
 	p.local = &localFolder{dir: p.dir}
 	p.Folder = p.local
@@ -88,6 +90,7 @@ func (l *Locator) locateOnHub(ctx context.Context, src string) (*Place, error) {
 	info, err := snapshot.Stat(dir)
 	if err == nil && !info.IsDir() {
 		dir, p.File, p.dir = path.Dir(dir), path.Base(dir), p.dir[:strings.LastIndex(p.dir, "/")]
+		p.Size = info.Size()
 	}
 	if err == nil {
 		p.Folder, err = fs.Sub(snapshot, dir)
@@ -98,15 +101,22 @@ func (l *Locator) locateOnHub(ctx context.Context, src string) (*Place, error) {
 	return p, nil
 }
 
-// Close closes every file that Open returned.
-func (p *Place) Close() (err error) {
+// CloseFiles closes every file that Open returned. They were only read, so
+// nothing can be lost in closing them.
+func (p *Place) CloseFiles() {
 	for _, file := range p.files {
-		err = errors.Join(err, file.close())
+		_ = file.close()
 	}
-	if p.files = nil; p.snapshot != nil {
-		err = errors.Join(err, p.snapshot.Close())
+	p.files = nil
+}
+
+// Close ends the use of the place. It may be called more than once.
+func (p *Place) Close() error {
+	p.CloseFiles()
+	if p.snapshot != nil {
+		return p.snapshot.Close()
 	}
-	return err
+	return nil
 }
 
 // PathOf returns the path or address of a file in Folder.

@@ -60,6 +60,9 @@ func kindOf(name string) int {
 // comes with the folder's config and tokenizer.
 func (p *Place) IsModel() bool { return p.File == "" || strings.HasSuffix(p.File, indexSuffix) }
 
+// HasCompanions reports whether the folder's other files belong with the weights.
+func (p *Place) HasCompanions() bool { return p.IsModel() || slices.Contains(usualNames, p.File) }
+
 // Weights chooses the set of weights that the place stands for.
 func (p *Place) Weights() (Weights, error) {
 	if p.IsModel() && p.File != "" {
@@ -196,4 +199,9 @@ func (p *Place) checkPresent(files []string) error {
 func IsOneOfSeveral(name string) bool {
 	part := shardName.FindStringSubmatch(name)
 	return part != nil && strings.TrimLeft(part[3], "0") != "1"
+}
+
+// InSets reports whether a file is part of one of the sets that [Weights.Others] names.
+func InSets(name string, sets []string) bool {
+	return slices.Contains(sets, firstOfSet(name)) || slices.Contains(sets, shardName.ReplaceAllString(name, "$1$4")+indexSuffix)
 }

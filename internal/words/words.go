@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -59,3 +60,19 @@ func Count(n int, noun string) string {
 
 // Size gives a number of bytes in decimal units, such as "668 MB" or "4.37 GB".
 func Size(bytes int64) string { return humanize.BytesN(uint64(max(bytes, 0)), 3) }
+
+// EscapeJSON is Escape for JSON text, which keeps its meaning. The encoder has
+// dealt with the ASCII controls.
+func EscapeJSON(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r < unicode.MaxASCII || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,215 @@
+package cmd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/decant/decant/convert"
+	"github.com/decant/decant/internal/jsonfile"
+	"github.com/decant/decant/quant"
+)
+
+const defaultMix = "Q4_K_M"
+
+// A conversion holds the flags of convert and quantize.
+type conversion struct {
+	opts         convert.Options
+	batch        convert.Batch
+	filesFrom    string
+	nul          bool
+	chatTemplate string
+	json, quiet  bool
+}
+
+func newConvert() *cobra.Command {
+	c := new(conversion)
+	command := &cobra.Command{
+		Use:   "convert SRC...",
+		Short: "Convert checkpoints to safetensors, GGUF or MLX",
+		Long: `Convert each SRC: a PyTorch checkpoint, a safetensors, GGUF or ONNX file, an
+index of shards, a model folder, or hf://org/name[@revision][/file].
+
+Without -o the output goes beside the source. Without --type every value stays
+as it is. An output appears whole or not at all, and a source is never changed.`,
+		Example: `  decant convert model.pt                        # model.safetensors
+  decant convert My-Model/ -o out/ --type bf16   # shards, config and tokenizer
+  decant convert My-Model/ -o my-model.gguf      # a GGUF that loses nothing
+  decant convert Base/ --lora Adapter/ --to mlx --type q4
+  decant convert runs/ --recursive -o out/ --skip-existing --json`,
+		RunE: running(c.run),
+	}
+	c.addFlags(command, func(flags *pflag.FlagSet) {
+		flags.StringVar(&c.opts.To, "to", "", "write `FORMAT`: safetensors, gguf or mlx (default: what -o or --type implies, else safetensors)")
+		flags.StringSliceVarP(&c.opts.Types, "type", "t", nil, "store as `TYPE`: f32, f16, bf16, a GGUF type such as Q4_K_M, or MLX's q4 or q8; several, with commas, give one output each")
+	})
+	return command
+}
+
+func newQuantize() *cobra.Command {
+	c := &conversion{opts: convert.Options{To: "gguf"}}
+	command := &cobra.Command{
+		Use:   "quantize SRC...",
+		Short: "Convert checkpoints or GGUF files to quantized GGUF",
+		Long: `Convert each SRC to a quantized GGUF, with the tensor bytes that llama-quantize
+gives. SRC is a model folder, a GGUF of any architecture, or anything else that
+convert takes. "decant types" lists the types.`,
+		Example: `  decant quantize My-Model/                      # My-Model-Q4_K_M.gguf
+  decant quantize My-Model/ --type Q4_K_M,Q8_0   # both, in one pass
+  decant quantize model-BF16.gguf --type IQ4_XS --imatrix imatrix.gguf
+  decant quantize My-Model/ --fit 4GB --dry-run`,
+		RunE: running(func(command *cobra.Command, args []string) error {
+			if len(c.opts.Types) == 0 && c.opts.GGUF.Fit == 0 {
+				c.opts.Types = []string{defaultMix}
+			}
+			return c.run(command, args)
+		}),
+	}
+	c.addFlags(command, func(flags *pflag.FlagSet) {
+		flags.StringSliceVarP(&c.opts.Types, "type", "t", nil, "store as `TYPE` (default "+defaultMix+"); several, with commas, give one output each")
+	})
+	return command
+}
+
+func (c *conversion) addFlags(command *cobra.Command, addOwn func(*pflag.FlagSet)) {
+	o := &c.opts
+	command.Args = func(command *cobra.Command, args []string) error {
+		if c.filesFrom != "" {
+			return nil
+		}
+		return arguments(1, -1, "at least one SRC, or --files-from")(command, args)
+	}
+	group(command, "Output", func(flags *pflag.FlagSet) {
+		flags.StringVarP(&o.Output, "output", "o", "", "write to `OUT`: a .safetensors or .gguf file, or else a folder")
+		addOwn(flags)
+		flags.Func("max-shard-size", "start a new file past `SIZE` (default: 5GB in a folder, and one file for GGUF)", setSize(&o.MaxShardSize))
+		flags.Func("metadata", "add `KEY=VALUE` to the output's metadata (repeatable)", addMetadata(&o.Metadata))
+		flags.BoolVarP(&o.Force, "force", "f", false, "replace an existing output")
+		flags.BoolVar(&o.SkipExisting, "skip-existing", false, "leave an existing output, and go on")
+	})
+	addSelectionFlags(command, &o.Selection)
+	c.addGGUFFlags(command)
+	group(command, "Batches", func(flags *pflag.FlagSet) {
+		flags.BoolVarP(&c.batch.Recursive, "recursive", "r", false, "convert every checkpoint and model folder under SRC")
+		flags.StringVar(&c.filesFrom, "files-from", "", "read sources from `FILE`, one a line; - is standard input")
+		flags.BoolVarP(&c.nul, "null", "0", false, "sources in that file end with NUL, as from find -print0")
+		flags.BoolVar(&c.batch.FailFast, "fail-fast", false, "stop at the first source that fails")
+		flags.Func("part", "do only share `K/N` of the sources, or of one source's shards", setPart(o))
+	})
+	group(command, "Running", func(flags *pflag.FlagSet) {
+		flags.BoolVarP(&o.DryRun, "dry-run", "n", false, "print the plan, with exact sizes, and write nothing")
+		flags.BoolVar(&o.Strict, "strict", false, "refuse a pickle in which scan finds anything")
+		flags.BoolVar(&o.Verify, "verify", false, "read the output back before keeping it")
+		flags.BoolVar(&o.Checksum, "checksum", false, "report the SHA-256 of each file")
+		flags.BoolVar(&o.NoSync, "no-sync", false, "do not wait until the output is on the disk")
+		addJobsFlag(flags, &o.Jobs)
+		flags.BoolVar(&c.json, "json", false, "print one JSON object a line, for each source")
+		flags.BoolVarP(&c.quiet, "quiet", "q", false, "print only warnings and errors")
+	})
+	_ = command.RegisterFlagCompletionFunc("type", completeMixes) // fails only for an unknown flag
+}
+
+func (c *conversion) addGGUFFlags(command *cobra.Command) {
+	g := &c.opts.GGUF
+	group(command, "Quantizing to GGUF", func(flags *pflag.FlagSet) {
+		flags.Func("fit", "use the best type whose output fits in `SIZE`", setSize(&g.Fit))
+		flags.StringVar(&g.Imatrix, "imatrix", "", "use the importance matrix in `FILE`, a GGUF or .dat")
+		flags.BoolVar(&g.Quant.Pure, "pure", false, "give every tensor the base type, with no extra bits")
+		flags.Func("tensor-type", "give the tensors that match a type, as `REGEX=TYPE` (repeatable)", func(text string) error {
+			rule, err := quant.ParseTensorType(text)
+			g.Quant.TensorTypes = append(g.Quant.TensorTypes, rule)
+			return err
+		})
+		flags.Func("output-tensor-type", "store output.weight as `TYPE`", setTensorType(&g.Quant.OutputTensorType))
+		flags.Func("token-embedding-type", "store the token embeddings as `TYPE`", setTensorType(&g.Quant.TokenEmbeddingType))
+		flags.BoolVar(&g.Quant.LeaveOutputTensor, "leave-output-tensor", false, "do not quantize output.weight")
+		flags.BoolVar(&g.Quant.AllowRequantize, "allow-requantize", false, "quantize a quantized GGUF again, at a cost in quality")
+	})
+	group(command, "GGUF metadata", func(flags *pflag.FlagSet) {
+		flags.Func("override-kv", "set a key, as `KEY=TYPE:VALUE` with int, float, bool or str (repeatable)", addOverride(&g.OverrideKV))
+		flags.StringVar(&c.chatTemplate, "chat-template", "", "use the Jinja template in `FILE`")
+		flags.StringVar(&g.PreTokenizer, "pre-tokenizer", "", "set llama.cpp's `NAME` for the tokenizer's pattern")
+		flags.BoolVar(&g.Modelfile, "modelfile", false, "also write a Modelfile for Ollama")
+	})
+}
+
+func completeMixes(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	for _, mix := range quant.Mixes() {
+		names = append(names, cobra.CompletionWithDesc(string(mix), mix.Advice()))
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (c *conversion) run(command *cobra.Command, args []string) error {
+	if err := c.readFiles(command, args); err != nil {
+		return err
+	}
+	say := newVoice(command, c.quiet)
+	c.opts.Message, c.opts.Progress = say.message, say.progress()
+	report := &batchReport{say: say, json: c.json, counts: make(map[convert.Status]int)}
+	err := c.batch.Convert(command.Context(), c.opts, func(result *convert.Result) {
+		if !errors.Is(result.Err, errInterrupted) || c.json {
+			report.add(result)
+		}
+	})
+	say.endProgress()
+	if !errors.Is(err, convert.ErrOptions) && (len(args) > 1 || c.batch.Recursive || c.batch.Open) {
+		report.summarize()
+	}
+	if err != nil {
+		return err
+	}
+	return report.code.orNil()
+}
+
+// readFiles reads the files that flags name.
+func (c *conversion) readFiles(command *cobra.Command, args []string) (err error) {
+	c.batch.Sources, c.batch.Open = args, c.filesFrom != ""
+	if c.filesFrom != "" {
+		var list []byte
+		if c.filesFrom == "-" {
+			list, err = io.ReadAll(command.InOrStdin())
+		} else {
+			list, err = os.ReadFile(c.filesFrom)
+		}
+		if err == nil && !c.nul {
+			list, err = jsonfile.ToUTF8(list)
+		}
+		if err == nil && !c.nul && bytes.IndexByte(list, 0) >= 0 {
+			err = errors.New("its names end with NUL; add -0")
+		}
+		if err != nil {
+			return fmt.Errorf("--files-from: %w", err)
+		}
+		c.batch.Sources = slices.Concat(args, splitList(string(list), c.nul))
+	}
+	if c.chatTemplate != "" {
+		text, err := os.ReadFile(c.chatTemplate)
+		if err == nil {
+			text, err = jsonfile.ToUTF8(text)
+		}
+		if err == nil && len(text) == 0 {
+			err = errors.New("the file is empty")
+		}
+		if err != nil {
+			return fmt.Errorf("--chat-template: %w", err)
+		}
+		c.opts.GGUF.ChatTemplate = strings.ReplaceAll(string(text), "\r\n", "\n")
+	}
+	return nil
+}
+
+func splitList(list string, nul bool) []string {
+	end := '\x00'
+	if !nul {
+		end, list = '\n', strings.ReplaceAll(list, "\r\n", "\n")
+	}
+	return strings.FieldsFunc(list, func(r rune) bool { return r == end })
+}

@@ -1,0 +1,153 @@
+// Package cmd is decant's command line: flags, progress, messages and exit
+// codes. To convert models from Go, use package convert.
+package cmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/decant/decant/convert"
+)
+
+// An exitCode is an error that has been reported already.
+type exitCode int
+
+const (
+	exitFailed      exitCode = 1
+	exitUsage       exitCode = 2
+	exitFinding     exitCode = 3
+	exitInterrupted exitCode = 130
+	exitClosedPipe  exitCode = 141 // what a shell shows for SIGPIPE
+)
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit status %d", int(c)) }
+
+// codeFor ranks a finding above a failure, so that damage cannot hide one.
+func codeFor(err error) exitCode {
+	if errors.Is(err, convert.ErrRefused) || errors.Is(err, convert.ErrMismatch) {
+		return exitFinding
+	}
+	return exitFailed
+}
+
+// orNil turns the worst code of a batch into its error.
+func (c exitCode) orNil() error {
+	if c == 0 {
+		return nil
+	}
+	return c
+}
+
+// A hostile pickle may hold 400 MB before a budget stops it, and the collector
+// would let that double.
+const memoryLimit = 440 << 20
+
+// Execute runs the command in os.Args, and returns its exit code.
+func Execute() int {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memoryLimit)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	watchSignals(cancel)
+
+	root := NewRoot()
+	root.SetOut(&guardedWriter{os.Stdout, cancel})
+	command, err := root.ExecuteContextC(ctx)
+	say := newVoice(command, false)
+	if cause := context.Cause(ctx); cause != nil && (err != nil || !errors.Is(cause, errInterrupted)) {
+		err = failure{cause}
+	}
+	code, reported := errors.AsType[exitCode](err)
+	_, failed := errors.AsType[failure](err)
+	switch {
+	case err == nil || reported:
+	case errors.Is(err, syscall.EPIPE):
+		code = exitClosedPipe
+	case errors.Is(err, errInterrupted):
+		say.line("", "", "interrupted; no unfinished output was kept")
+		code = exitInterrupted
+	case failed && !errors.Is(err, convert.ErrOptions):
+		say.fail("", err)
+		code = codeFor(err)
+	default:
+		say.usage(command, err)
+		code = exitUsage
+	}
+	return int(code)
+}
+
+// A failure is an error in doing what was asked. Any other is in the asking.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+func running(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if err := run(command, args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// watchSignals turns the first signal into a cancellation, so that temporary
+// files are removed. A second one ends the process at once.
+func watchSignals(cancel context.CancelCauseFunc) {
+	signal.Ignore(syscall.SIGPIPE) // a write then fails instead, and guardedWriter sees it
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() {
+		<-signals
+		cancel(errInterrupted)
+		signal.Stop(signals)
+	}()
+}
+
+// A guardedWriter stops the run when its results can no longer be delivered.
+type guardedWriter struct {
+	file   *os.File
+	cancel context.CancelCauseFunc
+}
+
+func (w *guardedWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	if err != nil {
+		w.cancel(err)
+	}
+	return n, err
+}
+
+// NewRoot returns the decant command, with every subcommand.
+func NewRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "decant",
+		Short: "Convert model checkpoints to safetensors and GGUF",
+		Long: `decant converts model checkpoints to safetensors, GGUF and MLX. It streams, so
+it needs little memory, and it runs nothing that is in a file.`,
+		Example: `  decant convert model.pt                # writes model.safetensors
+  decant quantize My-Model/              # writes My-Model-Q4_K_M.gguf
+  decant inspect hf://openai-community/gpt2`,
+		Version:       versionText(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("decant {{.Version}}\n")
+	root.SetUsageFunc(printUsage)
+	root.AddCommand(newConvert(), newQuantize(), newInspect(), newScan(), newVerify(), newTypes(), newFamilies())
+	return root
+}
+
+func init() { cobra.EnableCommandSorting = false }

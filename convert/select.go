@@ -1,0 +1,104 @@
+package convert
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/decant/decant/internal/hub"
+	"github.com/decant/decant/internal/jsonfile"
+	"github.com/decant/decant/internal/lora"
+	"github.com/decant/decant/internal/prequant"
+)
+
+// selectTensors applies the patterns last, since they could part a packed
+// weight from its scales, or an adapter from its base.
+func (o *opener) selectTensors(ctx context.Context, m *Model) (err error) {
+	merges := o.Selection.LoRA != ""
+	isCheckpoint := m.Format != ggufFormat && m.Format != onnxFormat
+	if merges && !isCheckpoint {
+		return fmt.Errorf("--lora merges into a checkpoint or safetensors, and this is %s", m.Format)
+	}
+	if (o.dequantize || merges) && isCheckpoint {
+		if err := o.unpack(m); err != nil {
+			return err
+		}
+	}
+	if merges {
+		if err := o.merge(ctx, m); err != nil {
+			return fmt.Errorf("--lora %s: %w", o.Selection.LoRA, err)
+		}
+	}
+	if m.place.IsStreamed() {
+		for i, t := range m.Tensors {
+			values, bytes := t.DType.Block()
+			m.Tensors[i].Grain = max(t.Grain, hub.RunBytes/max(bytes, 1)*values)
+		}
+	}
+	m.Tensors, err = o.Selection.rules().Apply(m.Tensors, o.log)
+	return err
+}
+
+func (o *opener) unpack(m *Model) error {
+	unpacked, err := prequant.Dequantize(m.Folder, m.Tensors, o.floatType)
+	if err != nil {
+		return err
+	}
+	m.Tensors = unpacked.Tensors
+	o.log.warnAll(unpacked.Warnings)
+	if !unpacked.DropSettings {
+		return nil
+	}
+	m.borrow(nil, prequant.SettingsFiles())
+	return m.editConfig(func(config jsonfile.Object) (jsonfile.Object, error) {
+		return config.Delete("quantization_config"), nil
+	})
+}
+
+var (
+	vocabularyFiles = []string{"tokenizer.json", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "vocab.json", "vocab.txt", "tekken.json"}
+	tokenizerFiles  = slices.Concat(vocabularyFiles, []string{"merges.txt", "tokenizer_config.json", "added_tokens.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json"})
+)
+
+func (o *opener) merge(ctx context.Context, m *Model) error {
+	adapterOpener := opener{Options: &Options{Strict: o.Strict, Formats: o.Formats}, locator: o.locator, log: o.log}
+	files, err := adapterOpener.locateAndOpen(ctx, o.Selection.LoRA)
+	if err != nil {
+		return err
+	}
+	m.adopt(files)
+	adapter, err := lora.Read(files.Folder, files.Tensors)
+	if err != nil {
+		return err
+	}
+	merged, err := adapter.Merge(m.Tensors, lora.Options{Folder: m.Folder, DType: o.floatType})
+	if err != nil {
+		return err
+	}
+	m.Tensors = merged.Tensors
+	o.log.warnAll(merged.Warnings)
+	if slices.ContainsFunc(vocabularyFiles, files.place.Has) {
+		o.log.Notef("using the adapter's tokenizer")
+		m.borrow(files.Folder, tokenizerFiles)
+	}
+	if merged.VocabSize == 0 && !merged.Untied {
+		return nil
+	}
+	return m.editConfig(func(config jsonfile.Object) (_ jsonfile.Object, err error) {
+		if merged.VocabSize != 0 && (config.Get("vocab_size") != nil || config.Get("text_config") == nil) {
+			config, err = config.Set("vocab_size", merged.VocabSize)
+		}
+		if merged.Untied && err == nil {
+			config, err = config.Set("tie_word_embeddings", false)
+		}
+		return config, err
+	})
+}
+
+// isAdapter reports whether the source is a PEFT adapter by itself.
+func (m *Model) isAdapter() bool {
+	_, err := fs.Stat(m.place.Folder, lora.ConfigName)
+	return strings.HasPrefix(m.weights.Name, "adapter_model") || err == nil && len(m.Tensors) > 0 && strings.HasPrefix(m.Tensors[0].Name, "base_model.")
+}

@@ -1,0 +1,45 @@
+package source
+
+import (
+	"bytes"
+	"io/fs"
+	"path"
+	"time"
+)
+
+// An Overlay is a folder in which some files have been replaced or removed,
+// with no change on disk. Listing it shows the folder underneath.
+type Overlay struct {
+	Base fs.FS
+	// Texts holds new contents, and Borrowed the folders that files are taken
+	// from instead of Base, whether they are there or not. A nil folder is empty.
+	Texts    map[string][]byte
+	Borrowed map[string]fs.FS
+}
+
+// Open implements fs.FS.
+func (o Overlay) Open(name string) (fs.File, error) {
+	if text, ok := o.Texts[name]; ok {
+		return textFile{bytes.NewReader(text), path.Base(name)}, nil
+	}
+	if folder, ok := o.Borrowed[name]; ok && folder == nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
+	} else if ok {
+		return folder.Open(name)
+	}
+	return o.Base.Open(name)
+}
+
+// A textFile is its own fs.FileInfo.
+type textFile struct {
+	*bytes.Reader
+	name string
+}
+
+func (f textFile) Stat() (fs.FileInfo, error) { return f, nil }
+func (f textFile) Close() error               { return nil }
+func (f textFile) Name() string               { return f.name }
+func (f textFile) Mode() fs.FileMode          { return 0o444 }
+func (f textFile) ModTime() time.Time         { return time.Time{} }
+func (f textFile) IsDir() bool                { return false }
+func (f textFile) Sys() any                   { return nil }
