@@ -1,0 +1,62 @@
+# `make build` and `make test` need only Go. The other targets install what they need under TOOLS.
+TOOLS ?= $(HOME)/.cache/decant
+RELEASE_FLAGS ?= --snapshot
+
+export CGO_ENABLED := 0
+export DECANT := $(CURDIR)/decant
+export PATH := $(TOOLS)/venv/bin:$(TOOLS)/llama/bin:$(TOOLS)/lint/bin:$(PATH)
+
+.PHONY: build test lint generate test-kernels cross conformance bench release check-release vulncheck
+
+build:
+	go build -trimpath -o decant .
+
+test:
+	go test ./...
+
+lint:
+	.ci/install $(TOOLS) lint python
+	go vet ./...
+	go mod tidy -diff
+	golangci-lint run
+	cd quant/_gen && go vet ./... && golangci-lint run
+	ruff check .
+	mypy --strict --ignore-missing-imports --follow-imports=skip --allow-untyped-calls $$(git ls-files '*.py' ':!internal/conformance')
+
+generate:
+	go generate ./...
+	go run ./internal/gendocs
+
+# The same bytes from every set of kernels, and assembly that is what its generator gives.
+KERNEL_TESTS = ./quant/... ./internal/floats/... ./internal/lora/... ./internal/prequant/... ./internal/mlx/... ./convert/...
+test-kernels:
+	.ci/install $(TOOLS) qemu
+	go generate ./...
+	git diff --exit-code -- '*.s' '*_amd64.go' '*_arm64.go'
+	go test -tags purego $(KERNEL_TESTS)
+	GOAMD64=v3 go test $(KERNEL_TESTS)
+	GOARCH=arm64 go test -exec qemu-aarch64 $(KERNEL_TESTS)
+
+cross:
+	for os in linux darwin windows; do for arch in amd64 arm64; do \
+		GOOS=$$os GOARCH=$$arch go build -o /dev/null . || exit 1; \
+	done; done
+
+conformance: build
+	.ci/install $(TOOLS) llama python parallel
+	pytest -q --durations=5 internal/conformance $(PYTEST_FLAGS)
+
+bench: build
+	.ci/install $(TOOLS) llama python
+	go run ./internal/bench -decant ./decant -work $(TOOLS)/bench $(BENCH_FLAGS)
+
+release:
+	.ci/install $(TOOLS) lint
+	goreleaser release --clean $(RELEASE_FLAGS)
+
+check-release:
+	.ci/install $(TOOLS) lint llama
+	internal/conformance/check-release.sh
+
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@latest ./...
