@@ -103,8 +103,10 @@ func (h *header) add(key string, value any) {
 }
 
 func (h *header) encode(value any) {
-	text, _ := json.Marshal(value) // strings and integers always encode
-	h.Write(text)
+	encoder := json.NewEncoder(h)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // strings and integers always encode
+	h.Truncate(h.Len() - len("\n"))
 }
 
 func (h *header) finish() []byte {
