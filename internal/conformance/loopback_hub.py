@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import threading
 import time
@@ -70,6 +71,16 @@ class Hub:
         if size < LFS_BYTES:
             return entry | {"oid": digest[:40]}
         return entry | {"oid": digest[-40:], "lfs": {"oid": digest, "size": size, "pointerSize": 134}}
+
+    def environment(self, home: Path, **more: str) -> dict[str, str]:
+        """Nothing is inherited, so no client can find a real token, cache, proxy or endpoint."""
+        return {
+            "PATH": os.environ["PATH"],
+            "HOME": str(home),
+            "HF_ENDPOINT": self.url,
+            "HF_HUB_DISABLE_XET": "1",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+        } | more
 
     def sent(self) -> int:
         return sum(request.sent for request in self.log)

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import torch
+from folders import assert_same_folder, files
 from loopback_hub import COMMIT, REPO, Hub
 from safetensors.torch import load_file
 
@@ -30,26 +31,6 @@ for repo, name, options in [
         print(type(error).__name__)
 print(hf.snapshot_download("{REPO}"))
 """
-
-
-def environment(hub, home, **more):
-    """Nothing is inherited, so no client can find a real token, cache, proxy or endpoint."""
-    return {
-        "PATH": os.environ["PATH"],
-        "HOME": str(home),
-        "HF_ENDPOINT": hub.url,
-        "HF_HUB_DISABLE_XET": "1",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-    } | more
-
-
-def files(folder):
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-
-
-def assert_same_folder(got, want):
-    assert files(got) == files(want)
-    assert [name for name in files(want) if not filecmp.cmp(got / name, want / name, shallow=False)] == []
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +60,7 @@ def quantizes(decant, local_gguf, tmp_path):
 
     def quantizes(hub, home=tmp_path, **variables):
         out = tmp_path / "model.gguf"
-        done = decant("quantize", SOURCE, "--type", "Q8_0", "-o", out, env=environment(hub, home, **variables))
+        done = decant("quantize", SOURCE, "--type", "Q8_0", "-o", out, env=hub.environment(home, **variables))
         assert filecmp.cmp(out, local_gguf, shallow=False)
         out.unlink()
         return done
@@ -92,7 +73,7 @@ def standard_client(run, folder, tmp_path_factory):
     """Runs huggingface_hub against a gated server that breaks off two answers."""
     home = tmp_path_factory.mktemp("home")
     with Hub(folder, token=TOKEN, fault={1: "cut", 2: "cut"}.get) as hub:
-        done = run(sys.executable, "-c", STANDARD_CLIENT, env=environment(hub, home, HF_TOKEN=TOKEN))
+        done = run(sys.executable, "-c", STANDARD_CLIENT, env=hub.environment(home, HF_TOKEN=TOKEN))
     return home, done.stdout.splitlines(), hub.log
 
 
@@ -142,16 +123,16 @@ def test_a_server_that_ignores_range(folder, weights_size, quantizes):
 def test_a_folder_to_safetensors(decant, folder, tmp_path):
     decant("convert", folder, "-o", tmp_path / "local")
     with Hub(folder) as hub:
-        decant("convert", f"{SOURCE}@{COMMIT}", cwd=tmp_path, env=environment(hub, tmp_path))
+        decant("convert", f"{SOURCE}@{COMMIT}", cwd=tmp_path, env=hub.environment(tmp_path))
     assert_same_folder(tmp_path / "model-safetensors", tmp_path / "local")
 
 
 def test_a_pickle_is_converted_and_verified(decant, folder, weights_size, tmp_path):
     source, out = f"{SOURCE}/pytorch_model.bin", tmp_path / "pytorch_model.safetensors"
     with Hub(folder) as hub:
-        decant("convert", source, cwd=tmp_path, env=environment(hub, tmp_path))
+        decant("convert", source, cwd=tmp_path, env=hub.environment(tmp_path))
         assert hub.sent() < 1.2 * weights_size
-        decant("verify", source, out, env=environment(hub, tmp_path))
+        decant("verify", source, out, env=hub.environment(tmp_path))
     got, want = load_file(out), torch.load(folder / "pytorch_model.bin")
     assert got.keys() == want.keys()
     assert all(torch.equal(got[name], want[name]) for name in want)
@@ -162,7 +143,7 @@ def test_a_pickle_is_converted_and_verified(decant, folder, weights_size, tmp_pa
 )
 def test_looking_fetches_little(decant, folder, weights_size, tmp_path, command, name):
     with Hub(folder) as hub:
-        remote = decant(command, "--json", f"{SOURCE}/{name}", env=environment(hub, tmp_path)).stdout
+        remote = decant(command, "--json", f"{SOURCE}/{name}", env=hub.environment(tmp_path)).stdout
     local = decant(command, "--json", folder / name).stdout
     remote, local = json.loads(remote.replace(SOURCE, str(folder))), json.loads(local)
     assert {key: remote[key] for key in local} == local
@@ -181,7 +162,7 @@ def test_looking_fetches_little(decant, folder, weights_size, tmp_path, command,
 )
 def test_refusals_are_explained(decant, folder, tmp_path, source, message):
     with Hub(folder, token=TOKEN) as hub:
-        done = decant("convert", source, cwd=tmp_path, env=environment(hub, tmp_path), expect=1)
+        done = decant("convert", source, cwd=tmp_path, env=hub.environment(tmp_path), expect=1)
     assert message in done.stderr
     assert files(tmp_path) == set()
 
@@ -197,12 +178,12 @@ def test_a_file_that_changes_leaves_no_output(decant, folder, tmp_path):
             os.truncate(weights, weights.stat().st_size + 1)
 
     with Hub(served, fault=grow) as hub:
-        done = decant("convert", f"{SOURCE}/model.safetensors", cwd=out, env=environment(hub, out), expect=1)
+        done = decant("convert", f"{SOURCE}/model.safetensors", cwd=out, env=hub.environment(out), expect=1)
     assert "not the one that was listed" in done.stderr
     assert files(out) == set()
 
 
 def test_a_local_source_opens_no_connection(decant, folder, tmp_path):
     with Hub(folder) as hub:
-        decant("convert", folder, "-o", tmp_path / "out.gguf", env=environment(hub, tmp_path))
+        decant("convert", folder, "-o", tmp_path / "out.gguf", env=hub.environment(tmp_path))
     assert hub.log == []
