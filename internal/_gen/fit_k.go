@@ -151,7 +151,7 @@ func fitQ3K(k *kernel) {
 	peak := k.extreme(first, d.scale)
 	density, blank := k.Float(-32).Div(peak), peak.Zero()
 	k.For(16, func(j index) {
-		level := k.clamp(signedByte(k.nearest(d.scale.At(j).Mul(density))), -32, 31)
+		level := k.clamp(k.nearest(d.scale.At(j).Mul(density)), -32, 31)
 		levels.At(j).Set(blank.Choose(k.Int(-32), level))
 	})
 	k.storeBytes(k.scales, levels, unsigned)

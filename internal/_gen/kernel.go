@@ -1,53 +1,48 @@
 package main
 
-import (
-	"fmt"
-	"strings"
-
-	"github.com/decant/decant/internal/_gen/simd"
-)
+import "github.com/decant/decant/internal/_gen/simd"
 
 const (
 	groupValues = 256
 	smallValues = 32
 	smallBlocks = groupValues / smallValues
 
-	// A fit in 32-bit words: codes, scales, minimums, factors.
-	fitWords = 64 + 4 + 4 + 8
-
-	scratchVectors = 3 * groupValues
+	scratchVectors = 3*groupValues + 64
 )
 
 var first = simd.Fixed(0)
 
-// A kernel fits one group in each lane. Its only parameter is a tile, whose
-// arrays are transposed: x[i] is value i of every group.
+// A kernel fits or packs one group in each lane. It works in a tile, whose arrays are
+// transposed: x[i] is value i of every group.
 type kernel struct {
 	*simd.Func
-	x, w, rowPower               array // w starts as the importance
-	codes, scales, mins, factors array
-	weighted                     bool
+	weighted bool
 
-	free array // the rest of the scratch
+	x, w, rowPower array // w starts as the importance
+	overflowed     vec
+	free           array // the rest of the scratch
+
+	codes, scales, mins, factors array // the fit, four bytes to a lane
 }
 
-const tileDeclaration = `// A tile is a batch, transposed: element i of an array belongs to group i.
+const tileDeclaration = `// A tile is a batch, transposed: each lane of its vectors belongs to one group.
 type tile struct {
-	x, importance [%d]vector // The kernels overwrite the importance.
+	x, importance [groupValues]vector // The kernels overwrite both.
 	_ [%d]vector // scratch
-	rowPower [%d]vector
-	fit [%d]vector
+	rowPower [smallBlocks]vector
+	overflowed [lanes]uint32 // not zero if a factor of the group is not finite
 }
 `
 
-func newKernel(m simd.Machine, name string, weighted bool) *kernel {
-	k := &kernel{Func: m.Func(name, "t *tile"), weighted: weighted}
-	k.free = k.Array("t", 2*groupValues+scratchVectors+smallBlocks+fitWords)
+func newKernel(m simd.Machine, name string, params ...string) *kernel {
+	k := &kernel{Func: m.Func(name, append(params, "t *tile")...)}
+	k.free = k.Array("t", 2*groupValues+scratchVectors+smallBlocks+1)
 	k.x, k.w = k.scratch(groupValues), k.scratch(groupValues)
 	scratch := k.scratch(scratchVectors)
-	k.rowPower = k.scratch(smallBlocks)
-	k.codes, k.scales, k.mins, k.factors = k.scratch(64), k.scratch(4), k.scratch(4), k.scratch(smallBlocks)
+	k.rowPower, k.overflowed = k.scratch(smallBlocks), k.scratch(1).At(first)
+
 	k.free = scratch
+	k.codes, k.scales, k.mins, k.factors = k.scratch(groupValues/4), k.scratch(4), k.scratch(4), k.scratch(smallBlocks)
 	return k
 }
 
@@ -68,49 +63,6 @@ func (k *kernel) reserve(n int, arrays ...*array) {
 	}
 }
 
-// types lists the fitters by the names of their constants in package tensor.
-var types = []struct {
-	name string
-	fit  func(*kernel)
-}{
-	{"Q4_0", fitCentred(8)}, {"Q5_0", fitCentred(16)}, {"Q4_1", fitShifted(15)}, {"Q5_1", fitShifted(31)},
-	{"Q8_0", fitQ80}, {"IQ4NL", fitIQ4NL}, {"IQ4XS", fitIQ4XS},
-	{"Q2K", fitQ2K}, {"Q3K", fitQ3K}, {"Q4K", fitQ4K}, {"Q5K", fitQ5K}, {"Q6K", fitQ6K},
-}
-
-// kernelNames returns the name of a type's plain kernel and, if it has one, of its weighted one.
-func kernelNames(dtype string) []string {
-	name := "fit" + strings.ReplaceAll(dtype, "_", "")
-	if dtype == "Q8_0" {
-		return []string{name + "Plain"}
-	}
-	return []string{name + "Plain", name + "Weighted"}
-}
-
-func blockKernels(m simd.Machine) []*simd.Func {
-	funcs := []*simd.Func{transposeValues(m), transposeFits(m)}
-	for _, t := range types {
-		for i, name := range kernelNames(t.name) {
-			k := newKernel(m, name, i > 0)
-			t.fit(k)
-			funcs = append(funcs, k.Func)
-		}
-	}
-	return funcs
-}
-
-func blockDeclarations() string {
-	var text strings.Builder
-	fmt.Fprintln(&text, `import "github.com/decant/decant/tensor"`)
-	fmt.Fprintf(&text, tileDeclaration, groupValues, scratchVectors, smallBlocks, fitWords)
-	fmt.Fprintln(&text, "\n// vectorKernels holds each type's kernels: without importance, and with it.")
-	fmt.Fprintln(&text, "var vectorKernels = map[tensor.DType][2]func(*tile){")
-	for _, t := range types {
-		fmt.Fprintf(&text, "tensor.%s: {%s},\n", t.name, strings.Join(kernelNames(t.name), ", "))
-	}
-	return text.String() + "}\n"
-}
-
 // transposeValues also stores the bits of each group's greatest magnitude in peaks.
 func transposeValues(m simd.Machine) *simd.Func {
 	f := m.Func("transposeValues", "dst *[groupValues]vector", "src *[batchValues]float32", "peaks *[lanes]uint32")
@@ -122,13 +74,6 @@ func transposeValues(m simd.Machine) *simd.Func {
 		}
 	})
 	f.Array("peaks", 1).At(first).Set(peak)
-	return f
-}
-
-func transposeFits(m simd.Machine) *simd.Func {
-	f := m.Func("transposeFits", "dst *[lanes]fit", fmt.Sprintf("src *[%d]vector", fitWords))
-	dst, src := f.Strided("dst", fitWords/4, 16), f.Array("src", fitWords)
-	f.For(dst.Len, func(i index) { dst.At(i).Scatter(4*fitWords, four(src.Part(i, 4), vec.Load)) })
 	return f
 }
 
@@ -155,10 +100,18 @@ func (k *kernel) storeCodes(size int, coder func(j index) func(x vec) vec) {
 // storeScale sets factor j to a scale alone, and returns the scale as stored.
 func (k *kernel) storeScale(j index, scale vec) vec {
 	half := scale.Half()
-	k.factors.At(j).Set(half.Extend())
+	k.storeHalves(j, half.Extend())
 	return half.Float()
 }
 
 func (k *kernel) storeFactor(j index, scale, minimum vec) {
-	k.factors.At(j).Set(scale.Half().Extend().Or(minimum.Half().Extend().ShiftLeft(16)))
+	k.storeHalves(j, scale.Half().Extend().Or(minimum.Half().Extend().ShiftLeft(16)))
+}
+
+// storeHalves also notes an exponent of all ones, which carries when 1 is added.
+func (k *kernel) storeHalves(j index, halves vec) {
+	k.factors.At(j).Set(halves)
+	overflowed := k.overflowed.Load()
+	overflowed.Raise(halves.And(k.Bits(0x7c007c00)).AddInt(k.Bits(0x04000400)).And(k.Bits(0x80008000)))
+	k.overflowed.Set(overflowed)
 }

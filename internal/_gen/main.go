@@ -1,11 +1,12 @@
-// Command _gen writes the assembly of packages blocks and floats, for AVX2 and
-// NEON. Run it with "go generate ./internal/blocks".
+// Command _gen writes the assembly of packages blocks, floats and mlx, for AVX2
+// and NEON. Run it with "go generate ./internal/blocks".
 //
 // Its files mirror those of package blocks, which is the specification: a
 // function here does to every lane what its namesake there does to one block.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"go/format"
 	"log"
@@ -22,10 +23,11 @@ type (
 )
 
 func main() {
-	if err := generate("blocks", blockKernels, blockDeclarations()); err != nil {
-		log.Fatal(err)
-	}
-	if err := generate("floats", floatKernels, ""); err != nil {
+	if err := errors.Join(
+		generate("blocks", blockKernels, blockDeclarations()),
+		generate("floats", floatKernels, ""),
+		generate("mlx", mlxKernels, ""),
+	); err != nil {
 		log.Fatal(err)
 	}
 }

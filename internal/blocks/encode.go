@@ -4,70 +4,16 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/decant/decant/tensor"
 )
 
-const batchValues = lanes * groupValues
-
-// valueLimit is beyond the reach of any type's scales. Refusing such values at
-// once keeps the searches from overflowing, after which ggml may store zeros.
-const valueLimit = 1 << 30
-
-// A batch is as many groups as a vector has lanes, and the memory to fit them in.
-type batch struct {
-	tile       tile // first, where it is aligned
-	fits       [lanes]fit
-	rowPower   [lanes][smallBlocks]float32
-	padded     [batchValues]float32 // the values of a last, short batch
-	importance [batchValues]float32
-	packed     [maxGroupBytes]byte
-}
-
-var batches = sync.Pool{New: func() any { return new(batch) }}
-
-// A fitter fills b.fits. It returns false instead if a value is NaN or is not
-// below valueLimit. Importance may be nil.
-type fitter func(b *batch, x, importance *[batchValues]float32) bool
-
-// A KernelSet is one implementation of all the fitters. All give the same bytes.
-type KernelSet struct {
-	Name   string
-	fitter func(t tensor.DType, weighted bool) fitter
-}
-
-// Portable returns the kernels that are written in Go.
-func Portable() KernelSet { return KernelSet{"go", portableFitter} }
-
-func portableFitter(t tensor.DType, _ bool) fitter {
-	fit := formats[t].fit
-	return func(b *batch, x, importance *[batchValues]float32) bool {
-		if slices.ContainsFunc(x[:], outOfRange) {
-			return false
-		}
-		for i := range b.fits {
-			g := group{x: (*[groupValues]float32)(x[i*groupValues:]), rowPower: &b.rowPower[i]}
-			if importance != nil {
-				g.importance = (*[groupValues]float32)(importance[i*groupValues:])
-			}
-			fit(&b.fits[i], g)
-		}
-		return true
-	}
-}
-
-func outOfRange(v float32) bool { return math.Float32bits(abs(v)) >= math.Float32bits(valueLimit) }
-
 // An Encoder is the [tensor.Encoder] of one tensor.
 type Encoder struct {
 	dtype       tensor.DType
-	format      format
-	fit         fitter
+	kernel      kernel
 	row, matrix int64 // in values
 	importance  []float32
-
-	groupBlocks, groupBytes int
 }
 
 // NewEncoder returns the encoder of a tensor of the supported type t. Its rows
@@ -77,12 +23,7 @@ func NewEncoder(kernels KernelSet, t tensor.DType, row, matrix int64, importance
 	if t == tensor.Q8_0 {
 		importance = nil
 	}
-	blockValues, _ := t.Block()
-	return &Encoder{
-		dtype: t, format: formats[t], fit: kernels.fitter(t, importance != nil),
-		row: row, matrix: matrix, importance: importance,
-		groupBlocks: groupValues / int(blockValues), groupBytes: int(t.Size(groupValues)),
-	}
+	return &Encoder{t, kernels.kernel(t, importance != nil), row, matrix, importance}
 }
 
 // Unit returns the size of a row.
@@ -97,38 +38,37 @@ func (e *Encoder) Encode(dst []byte, src []float32, first int64) error {
 	if e.importance != nil && first+n > int64(len(e.importance))/e.row*e.matrix {
 		return fmt.Errorf("%d values from number %d run past the end of the tensor", n, first)
 	}
-	dst = dst[:e.dtype.Size(n)]
+	return e.encode(dst[:e.dtype.Size(n)], src, first)
+}
 
+func (e *Encoder) encode(dst []byte, src []float32, first int64) error {
 	b := batches.Get().(*batch)
 	defer batches.Put(b)
+	batchBytes, byRow := int(e.dtype.Size(batchValues)), formats[e.dtype].byRow
 	powers := rowPowers{values: src, row: int(e.row)}
-	for done := 0; done < len(src); done += batchValues {
-		values, at := src[done:min(done+batchValues, len(src))], first+int64(done)
+	for values := range slices.Chunk(src, batchValues) {
 		var importance *[batchValues]float32
 		if e.importance != nil {
-			importance = e.gatherImportance(b, at, len(values))
-			if e.format.byRow {
+			importance = e.gatherImportance(b, first, len(values))
+			if byRow {
 				powers.fill(b, len(values))
 			}
 		}
-		if !e.fit(b, b.pad(values), importance) {
-			i := slices.IndexFunc(values, outOfRange)
-			return e.refuse(values[i], at+int64(i))
+		out, short := dst, len(values) < batchValues
+		if short {
+			clear(b.padded[copy(b.padded[:], values):])
+			out, values = b.packed[:], b.padded[:]
 		}
-		if i := e.pack(dst[done/groupValues*e.groupBytes:], b); i >= 0 {
-			return e.overflow(values[i:][:groupValues/e.groupBlocks], at+int64(i))
+		if !e.kernel(out[:batchBytes], b, (*[batchValues]float32)(values), importance) {
+			return e.explain(values, first)
 		}
+		if short {
+			copy(dst, out)
+			break
+		}
+		dst, first = dst[batchBytes:], first+batchValues
 	}
 	return nil
-}
-
-// pad returns the values as a whole batch.
-func (b *batch) pad(values []float32) *[batchValues]float32 {
-	if len(values) == batchValues {
-		return (*[batchValues]float32)(values)
-	}
-	clear(b.padded[copy(b.padded[:], values):])
-	return &b.padded
 }
 
 // gatherImportance returns the importance of n values, from value number at.
@@ -144,42 +84,20 @@ func (e *Encoder) gatherImportance(b *batch, at int64, n int) *[batchValues]floa
 	return &b.importance
 }
 
-// pack stores as much of the batch as dst has room for. It returns -1, or the
-// position in the batch of a block whose factor is not finite.
-func (e *Encoder) pack(dst []byte, b *batch) int {
-	for i := 0; i < lanes && len(dst) > 0; i++ {
-		f := &b.fits[i]
-		if j := slices.IndexFunc(f.factors[:e.groupBlocks], factor.overflowed); j >= 0 {
-			return i*groupValues + j*groupValues/e.groupBlocks
-		}
-		if len(dst) < e.groupBytes {
-			e.format.pack(b.packed[:], f)
-			copy(dst, b.packed[:])
-			break
-		}
-		e.format.pack(dst, f)
-		dst = dst[e.groupBytes:]
+// explain says why a batch, from value number at, cannot be encoded.
+func (e *Encoder) explain(values []float32, at int64) error {
+	i := slices.IndexFunc(values, outOfRange)
+	if i < 0 {
+		i = slices.Index(values, extreme(values))
 	}
-	return -1
-}
-
-// refuse explains why value number at, v, cannot be stored.
-func (e *Encoder) refuse(v float32, at int64) error {
-	cause := "too large for " + string(e.dtype) + "; store this tensor as F32 or BF16"
-	if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
-		cause = "not a number that can be quantized; the source is damaged, or its training diverged"
+	v, row, column := float64(values[i]), (at+int64(i))/e.row, (at+int64(i))%e.row
+	switch {
+	case math.IsNaN(v) || math.IsInf(v, 0):
+		return fmt.Errorf("row %d, column %d holds %g, which is not a number that can be quantized; the source is damaged, or its training diverged", row, column, v)
+	case e.importance != nil && half(values[i]).IsFinite():
+		return fmt.Errorf("near row %d, the importance matrix makes a scale of %s overflow; make the matrix again, or quantize without it", row, e.dtype)
 	}
-	return fmt.Errorf("row %d, column %d holds %g, which is %s", at/e.row, at%e.row, v, cause)
-}
-
-// overflow explains why the block at value number at has no finite factor.
-func (e *Encoder) overflow(block []float32, at int64) error {
-	peak := extreme(block)
-	if e.importance != nil && half(peak).IsFinite() {
-		return fmt.Errorf("row %d, column %d: the importance matrix makes the %s scale of this block overflow; make the matrix again, or quantize without it",
-			at/e.row, at%e.row, e.dtype)
-	}
-	return e.refuse(peak, at+int64(slices.Index(block, peak)))
+	return fmt.Errorf("row %d, column %d holds %g, which is too large for %s; store this tensor as F32 or BF16", row, column, values[i], e.dtype)
 }
 
 // rowPowers yields the mean square of the row of each small block in turn.

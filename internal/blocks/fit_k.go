@@ -131,11 +131,10 @@ func fitQ3K(f *fit, g group) {
 		for j := range scales {
 			scales[j] = descendCentred(part(&f.codes, j, 16), part(g.x, j, 16), part(&w, j, 16), 4)
 		}
-		clear(f.scales[:])
 		if peak := extreme(scales[:]); peak != 0 {
 			density := -32 / peak
 			for j, s := range scales {
-				f.scales[j] = uint8(clamp(int(int8(nearest(density*s))), -32, 31) + 32)
+				f.scales[j] = uint8(clamp(nearest(density*s), -32, 31) + 32)
 			}
 			scale = 1 / density
 		}

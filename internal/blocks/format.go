@@ -2,8 +2,8 @@
 //
 // Encoding has two halves. Fitting chooses the scales and codes of a group of
 // 256 values, and is nearly all the work. Packing lays them out as a type
-// stores them. Each way of fitting is written in plain Go here, and again in
-// ../_gen, which turns it into AVX2 and NEON; docs/kernels.md has the method.
+// stores them. Both are written in plain Go here, and again in ../_gen, which
+// turns them into AVX2 and NEON; docs/kernels.md has the method.
 //
 // The bytes must equal ggml's, so its order of float operations is the
 // specification, however odd it looks. Every product that meets a sum is
@@ -31,8 +31,7 @@ type group struct {
 	rowPower   *[smallBlocks]float32 // for each small block, the mean square of its row
 }
 
-// A fit is a group as scales and codes, not yet packed. The kernels write it
-// too, so its layout is repeated in ../_gen.
+// A fit is a group as scales and codes, not yet packed.
 type fit struct {
 	codes        [groupValues]uint8
 	scales, mins [16]uint8           // one for each sub-block
@@ -43,12 +42,11 @@ type fit struct {
 // in a small block, its codes) are multiplied by, and the same for its minimums.
 type factor struct{ scale, min float16.Float16 }
 
-// overflowed reports whether either exponent is all ones, as in an infinity or a NaN.
-func (f factor) overflowed() bool { return ((f.scale&0x7c00+0x400)|(f.min&0x7c00+0x400))&0x8000 != 0 }
+func (f factor) overflowed() bool { return !f.scale.IsFinite() || !f.min.IsFinite() }
 
 // A format is everything that differs between block types.
 type format struct {
-	fit    func(f *fit, g group)
+	fit    func(f *fit, g group)    // f starts as zeros
 	pack   func(dst []byte, f *fit) // dst and src are one whole group
 	unpack func(f *fit, src []byte)
 	expand func(dst *[groupValues]float32, f *fit)

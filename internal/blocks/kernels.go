@@ -12,12 +12,18 @@ import (
 // A vector has one word of each group of a batch.
 type vector [lanes]float32
 
-func vectorFitter(t tensor.DType, weighted bool) fitter {
-	kernel, byRow := vectorKernels[t][0], formats[t].byRow
+// A vectorFormat is the generated code of one type. The fit stays in the tile.
+type vectorFormat struct {
+	fit, fitWeighted func(*tile)
+	pack             func(dst *byte, t *tile)
+}
+
+func vectorKernel(t tensor.DType, weighted bool) kernel {
+	fit, pack, byRow := vectorFormats[t].fit, vectorFormats[t].pack, formats[t].byRow
 	if weighted {
-		kernel = vectorKernels[t][1]
+		fit = vectorFormats[t].fitWeighted
 	}
-	return func(b *batch, x, importance *[batchValues]float32) bool {
+	return func(dst []byte, b *batch, x, importance *[batchValues]float32) bool {
 		var peaks [lanes]uint32
 		transposeValues(&b.tile.x, x, &peaks)
 		if slices.Max(peaks[:]) >= math.Float32bits(valueLimit) {
@@ -33,8 +39,8 @@ func vectorFitter(t tensor.DType, weighted bool) fitter {
 				}
 			}
 		}
-		kernel(&b.tile)
-		transposeFits(&b.fits, &b.tile.fit)
-		return true
+		fit(&b.tile)
+		pack(&dst[0], &b.tile)
+		return b.tile.overflowed == [lanes]uint32{}
 	}
 }

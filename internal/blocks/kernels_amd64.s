@@ -52,50 +52,15 @@ loop1:
 	VZEROUPPER
 	RET
 
-// func transposeFits(dst uintptr, src uintptr)
-// Requires: AVX
-TEXT ·transposeFits(SB), NOSPLIT, $0-16
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), CX
-	MOVQ $0x00000014, DX
-	LEAQ (CX), CX
-	LEAQ (AX), AX
-
-loop1:
-	VMOVUPS      (CX), Y0
-	VMOVUPS      32(CX), Y1
-	VMOVUPS      64(CX), Y2
-	VMOVUPS      96(CX), Y3
-	VUNPCKLPS    Y1, Y0, Y4
-	VUNPCKHPS    Y1, Y0, Y0
-	VUNPCKLPS    Y3, Y2, Y1
-	VUNPCKHPS    Y3, Y2, Y2
-	VUNPCKLPD    Y1, Y4, Y3
-	VUNPCKHPD    Y1, Y4, Y1
-	VUNPCKLPD    Y2, Y0, Y4
-	VUNPCKHPD    Y2, Y0, Y0
-	VMOVUPS      X3, (AX)
-	VEXTRACTF128 $0x01, Y3, 1280(AX)
-	VMOVUPS      X1, 320(AX)
-	VEXTRACTF128 $0x01, Y1, 1600(AX)
-	VMOVUPS      X4, 640(AX)
-	VEXTRACTF128 $0x01, Y4, 1920(AX)
-	VMOVUPS      X0, 960(AX)
-	VEXTRACTF128 $0x01, Y0, 2240(AX)
-	LEAQ         16(AX), AX
-	LEAQ         128(CX), CX
-	DECQ         DX
-	JNZ          loop1
-	VZEROUPPER
-	RET
-
-// func fitQ40Plain(t uintptr)
+// func fitQ40Vectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ40Plain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000004, CX
-	LEAQ (AX), DX
-	LEAQ (AX), BX
+TEXT ·fitQ40Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000004, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
 
 loop1:
 	VMOVUPS constants<>+0(SB), Y0
@@ -129,13 +94,23 @@ loop2:
 	VCVTPS2PH $0x00, Y1, X3
 	VPMOVZXWD X2, Y4
 	VPMOVZXWD X3, Y5
-	VMOVUPS   Y4, 43520(DX)
-	VMOVUPS   Y5, 43552(DX)
+	VMOVUPS   Y4, 18688(DX)
+	VMOVUPS   Y5, 18720(DX)
+	VMOVUPS   43264(AX), Y6
+	VANDPS    constants<>+96(SB), Y4, Y4
+	VANDPS    constants<>+96(SB), Y5, Y5
+	VPADDD    constants<>+128(SB), Y4, Y4
+	VPADDD    constants<>+128(SB), Y5, Y5
+	VANDPS    constants<>+160(SB), Y4, Y4
+	VANDPS    constants<>+160(SB), Y5, Y5
+	VPMAXUD   Y4, Y6, Y6
+	VPMAXUD   Y5, Y6, Y6
+	VMOVUPS   Y6, 43264(AX)
 	VCVTPH2PS X2, Y2
 	VCVTPH2PS X3, Y2
-	VMOVUPS   constants<>+96(SB), Y2
+	VMOVUPS   constants<>+192(SB), Y2
 	VDIVPS    Y0, Y2, Y2
-	VMOVUPS   constants<>+96(SB), Y3
+	VMOVUPS   constants<>+192(SB), Y3
 	VDIVPS    Y1, Y3, Y3
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y1
@@ -143,18 +118,18 @@ loop2:
 	VANDNPS   Y3, Y1, Y1
 	VANDPS    constants<>+32(SB), Y0, Y2
 	VANDPS    constants<>+32(SB), Y1, Y3
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y2, Y4, Y2
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y3, Y4, Y3
 	VANDNPS   Y0, Y2, Y0
 	VANDNPS   Y1, Y3, Y1
-	VMOVUPS   Y0, 16384(DX)
-	VMOVUPS   Y1, 16416(DX)
-	VANDNPS   constants<>+160(SB), Y2, Y0
-	VANDNPS   constants<>+160(SB), Y3, Y1
-	VMOVUPS   Y0, 16640(DX)
-	VMOVUPS   Y1, 16672(DX)
+	VMOVUPS   Y0, 18944(DX)
+	VMOVUPS   Y1, 18976(DX)
+	VANDNPS   constants<>+256(SB), Y2, Y0
+	VANDNPS   constants<>+256(SB), Y3, Y1
+	VMOVUPS   Y0, 19200(DX)
+	VMOVUPS   Y1, 19232(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
@@ -167,9 +142,9 @@ loop2:
 	LEAQ (AX), AX
 
 loop3:
-	VMOVUPS 16384(DX), Y0
-	VMOVUPS 16640(DX), Y1
-	VMOVUPS constants<>+192(SB), Y2
+	VMOVUPS 18944(DX), Y0
+	VMOVUPS 19200(DX), Y1
+	VMOVUPS constants<>+288(SB), Y2
 	MOVQ    $0x00000008, SI
 	LEAQ    (BX), DI
 	LEAQ    (AX), R8
@@ -194,8 +169,8 @@ loop4:
 	VPACKSSDW  Y4, Y3, Y3
 	VPACKSSDW  Y6, Y5, Y4
 	VPACKSSWB  Y4, Y3, Y3
-	VPSHUFB    constants<>+224(SB), Y3, Y3
-	VMOVUPS    Y3, 41216(R8)
+	VPSHUFB    constants<>+320(SB), Y3, Y3
+	VMOVUPS    Y3, 16384(R8)
 	LEAQ       32(R8), R8
 	LEAQ       128(DI), DI
 	DECQ       SI
@@ -208,10 +183,12 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func fitQ40Weighted(t uintptr)
+// func fitWeightedQ40Vectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ40Weighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ40Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	MOVQ $0x00000004, CX
@@ -219,8 +196,8 @@ TEXT ·fitQ40Weighted(SB), NOSPLIT, $0-8
 	LEAQ (AX), BX
 
 loop1:
-	VMOVUPS 40960(DX), Y0
-	VMOVUPS 40992(DX), Y1
+	VMOVUPS 43008(DX), Y0
+	VMOVUPS 43040(DX), Y1
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -252,12 +229,12 @@ loop2:
 loop3:
 	VMOVUPS (DX), Y0
 	VMULPS  8192(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop3
-	VMOVUPS constants<>+256(SB), Y0
-	VMOVUPS constants<>+288(SB), Y1
+	VMOVUPS constants<>+352(SB), Y0
+	VMOVUPS constants<>+384(SB), Y1
 	MOVQ    $0x00000004, CX
 	LEAQ    (AX), DX
 	LEAQ    (AX), BX
@@ -288,20 +265,20 @@ loop5:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop5
-	VMOVUPS   Y2, 25344(DX)
-	VMOVUPS   Y3, 25376(DX)
+	VMOVUPS   Y2, 27904(DX)
+	VMOVUPS   Y3, 27936(DX)
 	VANDPS    constants<>+32(SB), Y2, Y4
 	VANDPS    constants<>+32(SB), Y3, Y5
-	VCMPPS    $0x11, constants<>+320(SB), Y4, Y4
-	VCMPPS    $0x11, constants<>+320(SB), Y5, Y5
-	VMOVUPS   Y4, 25088(DX)
-	VMOVUPS   Y5, 25120(DX)
-	VMOVUPS   constants<>+256(SB), Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y4, Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y5, Y5
+	VMOVUPS   Y4, 27648(DX)
+	VMOVUPS   Y5, 27680(DX)
+	VMOVUPS   constants<>+352(SB), Y4
 	VDIVPS    Y2, Y4, Y2
-	VMOVUPS   constants<>+256(SB), Y4
+	VMOVUPS   constants<>+352(SB), Y4
 	VDIVPS    Y3, Y4, Y3
-	VMOVUPS   Y2, 24832(DX)
-	VMOVUPS   Y3, 24864(DX)
+	VMOVUPS   Y2, 27392(DX)
+	VMOVUPS   Y3, 27424(DX)
 	VMOVUPS   constants<>+0(SB), Y4
 	VMOVUPS   constants<>+0(SB), Y5
 	VMOVUPS   constants<>+0(SB), Y6
@@ -318,8 +295,8 @@ loop6:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16384(DI), Y8, Y10
-	VMULPS   17408(DI), Y9, Y11
+	VMULPS   18944(DI), Y8, Y10
+	VMULPS   19968(DI), Y9, Y11
 	VMULPS   8192(DI), Y8, Y12
 	VMULPS   9216(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -336,8 +313,8 @@ loop6:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16416(DI), Y8, Y10
-	VMULPS   17440(DI), Y9, Y11
+	VMULPS   18976(DI), Y8, Y10
+	VMULPS   20000(DI), Y9, Y11
 	VMULPS   8224(DI), Y8, Y12
 	VMULPS   9248(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -355,35 +332,35 @@ loop6:
 	VCMPPS   $0x00, constants<>+0(SB), Y7, Y7
 	VANDNPS  Y2, Y6, Y2
 	VANDNPS  Y3, Y7, Y3
-	VMOVUPS  Y2, 24576(DX)
-	VMOVUPS  Y3, 24608(DX)
+	VMOVUPS  Y2, 27136(DX)
+	VMOVUPS  Y3, 27168(DX)
 	VMULPS   Y4, Y2, Y2
 	VMULPS   Y5, Y3, Y3
-	VMOVUPS  Y2, 25600(DX)
-	VMOVUPS  Y3, 25632(DX)
+	VMOVUPS  Y2, 28160(DX)
+	VMOVUPS  Y3, 28192(DX)
 	LEAQ     2048(BX), BX
 	LEAQ     64(DX), DX
 	DECQ     CX
 	JNZ      loop4
-	VMOVUPS  constants<>+352(SB), Y2
+	VMOVUPS  constants<>+448(SB), Y2
 	MOVQ     $0x00000012, CX
 
 loop7:
-	VMULPS constants<>+384(SB), Y2, Y3
-	VADDPS constants<>+416(SB), Y3, Y3
-	VXORPS constants<>+448(SB), Y3, Y3
+	VMULPS constants<>+480(SB), Y2, Y3
+	VADDPS constants<>+512(SB), Y3, Y3
+	VXORPS constants<>+544(SB), Y3, Y3
 	MOVQ   $0x00000002, DX
 	LEAQ   (AX), BX
 
 loop8:
-	VDIVPS  25344(BX), Y3, Y4
-	VDIVPS  25376(BX), Y3, Y5
-	VDIVPS  25408(BX), Y3, Y6
-	VDIVPS  25440(BX), Y3, Y7
-	VMOVUPS Y4, 25856(BX)
-	VMOVUPS Y5, 25888(BX)
-	VMOVUPS Y6, 25920(BX)
-	VMOVUPS Y7, 25952(BX)
+	VDIVPS  27904(BX), Y3, Y4
+	VDIVPS  27936(BX), Y3, Y5
+	VDIVPS  27968(BX), Y3, Y6
+	VDIVPS  28000(BX), Y3, Y7
+	VMOVUPS Y4, 28416(BX)
+	VMOVUPS Y5, 28448(BX)
+	VMOVUPS Y6, 28480(BX)
+	VMOVUPS Y7, 28512(BX)
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop8
@@ -392,8 +369,8 @@ loop8:
 	LEAQ    (AX), SI
 
 loop9:
-	VMOVUPS 25856(SI), Y3
-	VMOVUPS 25888(SI), Y4
+	VMOVUPS 28416(SI), Y3
+	VMOVUPS 28448(SI), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
 	VMOVUPS constants<>+0(SB), Y7
@@ -410,8 +387,8 @@ loop10:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16384(R8), Y9, Y11
-	VMULPS   17408(R8), Y10, Y12
+	VMULPS   18944(R8), Y9, Y11
+	VMULPS   19968(R8), Y10, Y12
 	VMULPS   8192(R8), Y9, Y13
 	VMULPS   9216(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -428,8 +405,8 @@ loop10:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16416(R8), Y9, Y11
-	VMULPS   17440(R8), Y10, Y12
+	VMULPS   18976(R8), Y9, Y11
+	VMULPS   20000(R8), Y10, Y12
 	VMULPS   8224(R8), Y9, Y13
 	VMULPS   9248(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -441,10 +418,10 @@ loop10:
 	LEAQ     64(R8), R8
 	DECQ     DI
 	JNZ      loop10
-	VMOVUPS  Y5, 26112(SI)
-	VMOVUPS  Y6, 26144(SI)
-	VMOVUPS  Y7, 26368(SI)
-	VMOVUPS  Y8, 26400(SI)
+	VMOVUPS  Y5, 28672(SI)
+	VMOVUPS  Y6, 28704(SI)
+	VMOVUPS  Y7, 28928(SI)
+	VMOVUPS  Y8, 28960(SI)
 	LEAQ     64(SI), SI
 	LEAQ     2048(BX), BX
 	DECQ     DX
@@ -453,31 +430,31 @@ loop10:
 	LEAQ     (AX), BX
 
 loop11:
-	VMOVUPS   26112(BX), Y3
-	VMOVUPS   26368(BX), Y4
-	VMULPS    25600(BX), Y4, Y5
+	VMOVUPS   28672(BX), Y3
+	VMOVUPS   28928(BX), Y4
+	VMULPS    28160(BX), Y4, Y5
 	VMULPS    Y3, Y3, Y6
 	VCMPPS    $0x11, Y6, Y5, Y5
 	VMOVUPS   constants<>+0(SB), Y6
 	VCMPPS    $0x11, Y4, Y6, Y6
 	VANDPS    Y6, Y5, Y5
 	VDIVPS    Y4, Y3, Y4
-	VMOVUPS   24576(BX), Y6
+	VMOVUPS   27136(BX), Y6
 	VBLENDVPS Y5, Y4, Y6, Y6
-	VMOVUPS   Y6, 24576(BX)
+	VMOVUPS   Y6, 27136(BX)
 	VMULPS    Y3, Y4, Y3
-	VMOVUPS   25600(BX), Y4
+	VMOVUPS   28160(BX), Y4
 	VBLENDVPS Y5, Y3, Y4, Y3
-	VMOVUPS   Y3, 25600(BX)
-	VMOVUPS   24832(BX), Y3
-	VBLENDVPS Y5, 25856(BX), Y3, Y3
-	VMOVUPS   Y3, 24832(BX)
+	VMOVUPS   Y3, 28160(BX)
+	VMOVUPS   27392(BX), Y3
+	VBLENDVPS Y5, 28416(BX), Y3, Y3
+	VMOVUPS   Y3, 27392(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop11
-	VADDPS    constants<>+96(SB), Y2, Y2
+	VADDPS    constants<>+192(SB), Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VANDPS    constants<>+96(SB), Y3, Y3
+	VANDPS    constants<>+192(SB), Y3, Y3
 	VADDPS    Y3, Y2, Y2
 	DECQ      CX
 	JNZ       loop7
@@ -485,9 +462,9 @@ loop11:
 	LEAQ      (AX), DX
 
 loop12:
-	VMOVUPS 25088(DX), Y0
-	VANDNPS 24576(DX), Y0, Y0
-	VMOVUPS Y0, 24576(DX)
+	VMOVUPS 27648(DX), Y0
+	VANDNPS 27136(DX), Y0, Y0
+	VMOVUPS Y0, 27136(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop12
@@ -496,63 +473,69 @@ loop12:
 	MOVQ $0x00000008, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
-	LEAQ (AX), AX
+	LEAQ (AX), SI
 
 loop13:
-	VMOVUPS   24576(DX), Y0
+	VMOVUPS   27136(DX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(DX)
+	VMOVUPS   Y1, 18688(DX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
-	VMOVUPS   24832(DX), Y0
-	VMOVUPS   25088(DX), Y1
-	MOVQ      $0x00000008, SI
-	LEAQ      (BX), DI
-	LEAQ      (AX), R8
+	VMOVUPS   27392(DX), Y0
+	VMOVUPS   27648(DX), Y1
+	MOVQ      $0x00000008, DI
+	LEAQ      (BX), R8
+	LEAQ      (SI), R9
 
 loop14:
-	VMULPS    (DI), Y0, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPMAXSD   constants<>+576(SB), Y2, Y2
-	VPMINSD   constants<>+608(SB), Y2, Y2
+	VMULPS    (R8), Y0, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
 	VPADDD    constants<>+640(SB), Y2, Y2
+	VPMAXSD   constants<>+672(SB), Y2, Y2
+	VPMINSD   constants<>+704(SB), Y2, Y2
+	VPADDD    constants<>+736(SB), Y2, Y2
 	VANDNPS   Y2, Y1, Y2
-	VMULPS    32(DI), Y0, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y3, Y3
-	VPMAXSD   constants<>+576(SB), Y3, Y3
-	VPMINSD   constants<>+608(SB), Y3, Y3
+	VMULPS    32(R8), Y0, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y3, Y3
 	VPADDD    constants<>+640(SB), Y3, Y3
+	VPMAXSD   constants<>+672(SB), Y3, Y3
+	VPMINSD   constants<>+704(SB), Y3, Y3
+	VPADDD    constants<>+736(SB), Y3, Y3
 	VANDNPS   Y3, Y1, Y3
-	VMULPS    64(DI), Y0, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+576(SB), Y4, Y4
-	VPMINSD   constants<>+608(SB), Y4, Y4
+	VMULPS    64(R8), Y0, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
 	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+672(SB), Y4, Y4
+	VPMINSD   constants<>+704(SB), Y4, Y4
+	VPADDD    constants<>+736(SB), Y4, Y4
 	VANDNPS   Y4, Y1, Y4
-	VMULPS    96(DI), Y0, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VPMAXSD   constants<>+576(SB), Y5, Y5
-	VPMINSD   constants<>+608(SB), Y5, Y5
+	VMULPS    96(R8), Y0, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
 	VPADDD    constants<>+640(SB), Y5, Y5
+	VPMAXSD   constants<>+672(SB), Y5, Y5
+	VPMINSD   constants<>+704(SB), Y5, Y5
+	VPADDD    constants<>+736(SB), Y5, Y5
 	VANDNPS   Y5, Y1, Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 41216(R8)
-	LEAQ      32(R8), R8
-	LEAQ      128(DI), DI
-	DECQ      SI
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 16384(R9)
+	LEAQ      32(R9), R9
+	LEAQ      128(R8), R8
+	DECQ      DI
 	JNZ       loop14
-	LEAQ      256(AX), AX
+	LEAQ      256(SI), SI
 	LEAQ      1024(BX), BX
 	LEAQ      32(DX), DX
 	DECQ      CX
@@ -560,13 +543,135 @@ loop14:
 	VZEROUPPER
 	RET
 
-// func fitQ50Plain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitQ50Plain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+// func packQ40Vectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ40Vectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
 	MOVQ $0x00000004, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
+	LEAQ (AX), SI
+
+loop1:
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16512(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VPSLLD  $0x10, Y0, Y1
+	VORPS   18688(BX), Y1, Y1
+	VMOVUPS Y1, (SI)
+	VPSRLD  $0x10, Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16416(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16544(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 32(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16448(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16576(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 64(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16480(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16608(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 96(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 18720(BX), Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 128(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16640(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16768(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 160(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16672(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16800(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 192(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16704(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16832(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 224(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16736(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16864(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 256(SI)
+	LEAQ    288(SI), SI
+	LEAQ    64(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x00000009, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 576(CX)
+	VMOVUPS      X1, 144(CX)
+	VEXTRACTF128 $0x01, Y1, 720(CX)
+	VMOVUPS      X4, 288(CX)
+	VEXTRACTF128 $0x01, Y4, 864(CX)
+	VMOVUPS      X0, 432(CX)
+	VEXTRACTF128 $0x01, Y0, 1008(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop2
+	VZEROUPPER
+	RET
+
+// func fitQ50Vectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitQ50Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000004, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
 
 loop1:
 	VMOVUPS constants<>+0(SB), Y0
@@ -594,19 +699,29 @@ loop2:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop2
-	VMULPS    constants<>+672(SB), Y0, Y0
-	VMULPS    constants<>+672(SB), Y1, Y1
+	VMULPS    constants<>+800(SB), Y0, Y0
+	VMULPS    constants<>+800(SB), Y1, Y1
 	VCVTPS2PH $0x00, Y0, X2
 	VCVTPS2PH $0x00, Y1, X3
 	VPMOVZXWD X2, Y4
 	VPMOVZXWD X3, Y5
-	VMOVUPS   Y4, 43520(DX)
-	VMOVUPS   Y5, 43552(DX)
+	VMOVUPS   Y4, 18688(DX)
+	VMOVUPS   Y5, 18720(DX)
+	VMOVUPS   43264(AX), Y6
+	VANDPS    constants<>+96(SB), Y4, Y4
+	VANDPS    constants<>+96(SB), Y5, Y5
+	VPADDD    constants<>+128(SB), Y4, Y4
+	VPADDD    constants<>+128(SB), Y5, Y5
+	VANDPS    constants<>+160(SB), Y4, Y4
+	VANDPS    constants<>+160(SB), Y5, Y5
+	VPMAXUD   Y4, Y6, Y6
+	VPMAXUD   Y5, Y6, Y6
+	VMOVUPS   Y6, 43264(AX)
 	VCVTPH2PS X2, Y2
 	VCVTPH2PS X3, Y2
-	VMOVUPS   constants<>+96(SB), Y2
+	VMOVUPS   constants<>+192(SB), Y2
 	VDIVPS    Y0, Y2, Y2
-	VMOVUPS   constants<>+96(SB), Y3
+	VMOVUPS   constants<>+192(SB), Y3
 	VDIVPS    Y1, Y3, Y3
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y1
@@ -614,18 +729,18 @@ loop2:
 	VANDNPS   Y3, Y1, Y1
 	VANDPS    constants<>+32(SB), Y0, Y2
 	VANDPS    constants<>+32(SB), Y1, Y3
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y2, Y4, Y2
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y3, Y4, Y3
 	VANDNPS   Y0, Y2, Y0
 	VANDNPS   Y1, Y3, Y1
-	VMOVUPS   Y0, 16384(DX)
-	VMOVUPS   Y1, 16416(DX)
-	VANDNPS   constants<>+704(SB), Y2, Y0
-	VANDNPS   constants<>+704(SB), Y3, Y1
-	VMOVUPS   Y0, 16640(DX)
-	VMOVUPS   Y1, 16672(DX)
+	VMOVUPS   Y0, 18944(DX)
+	VMOVUPS   Y1, 18976(DX)
+	VANDNPS   constants<>+832(SB), Y2, Y0
+	VANDNPS   constants<>+832(SB), Y3, Y1
+	VMOVUPS   Y0, 19200(DX)
+	VMOVUPS   Y1, 19232(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
@@ -638,9 +753,9 @@ loop2:
 	LEAQ (AX), AX
 
 loop3:
-	VMOVUPS 16384(DX), Y0
-	VMOVUPS 16640(DX), Y1
-	VMOVUPS constants<>+736(SB), Y2
+	VMOVUPS 18944(DX), Y0
+	VMOVUPS 19200(DX), Y1
+	VMOVUPS constants<>+864(SB), Y2
 	MOVQ    $0x00000008, SI
 	LEAQ    (BX), DI
 	LEAQ    (AX), R8
@@ -665,8 +780,8 @@ loop4:
 	VPACKSSDW  Y4, Y3, Y3
 	VPACKSSDW  Y6, Y5, Y4
 	VPACKSSWB  Y4, Y3, Y3
-	VPSHUFB    constants<>+224(SB), Y3, Y3
-	VMOVUPS    Y3, 41216(R8)
+	VPSHUFB    constants<>+320(SB), Y3, Y3
+	VMOVUPS    Y3, 16384(R8)
 	LEAQ       32(R8), R8
 	LEAQ       128(DI), DI
 	DECQ       SI
@@ -679,10 +794,12 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func fitQ50Weighted(t uintptr)
+// func fitWeightedQ50Vectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ50Weighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ50Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	MOVQ $0x00000004, CX
@@ -690,8 +807,8 @@ TEXT ·fitQ50Weighted(SB), NOSPLIT, $0-8
 	LEAQ (AX), BX
 
 loop1:
-	VMOVUPS 40960(DX), Y0
-	VMOVUPS 40992(DX), Y1
+	VMOVUPS 43008(DX), Y0
+	VMOVUPS 43040(DX), Y1
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -723,12 +840,12 @@ loop2:
 loop3:
 	VMOVUPS (DX), Y0
 	VMULPS  8192(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop3
-	VMOVUPS constants<>+768(SB), Y0
-	VMOVUPS constants<>+800(SB), Y1
+	VMOVUPS constants<>+896(SB), Y0
+	VMOVUPS constants<>+928(SB), Y1
 	MOVQ    $0x00000004, CX
 	LEAQ    (AX), DX
 	LEAQ    (AX), BX
@@ -759,20 +876,20 @@ loop5:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop5
-	VMOVUPS   Y2, 25344(DX)
-	VMOVUPS   Y3, 25376(DX)
+	VMOVUPS   Y2, 27904(DX)
+	VMOVUPS   Y3, 27936(DX)
 	VANDPS    constants<>+32(SB), Y2, Y4
 	VANDPS    constants<>+32(SB), Y3, Y5
-	VCMPPS    $0x11, constants<>+320(SB), Y4, Y4
-	VCMPPS    $0x11, constants<>+320(SB), Y5, Y5
-	VMOVUPS   Y4, 25088(DX)
-	VMOVUPS   Y5, 25120(DX)
-	VMOVUPS   constants<>+768(SB), Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y4, Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y5, Y5
+	VMOVUPS   Y4, 27648(DX)
+	VMOVUPS   Y5, 27680(DX)
+	VMOVUPS   constants<>+896(SB), Y4
 	VDIVPS    Y2, Y4, Y2
-	VMOVUPS   constants<>+768(SB), Y4
+	VMOVUPS   constants<>+896(SB), Y4
 	VDIVPS    Y3, Y4, Y3
-	VMOVUPS   Y2, 24832(DX)
-	VMOVUPS   Y3, 24864(DX)
+	VMOVUPS   Y2, 27392(DX)
+	VMOVUPS   Y3, 27424(DX)
 	VMOVUPS   constants<>+0(SB), Y4
 	VMOVUPS   constants<>+0(SB), Y5
 	VMOVUPS   constants<>+0(SB), Y6
@@ -789,8 +906,8 @@ loop6:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16384(DI), Y8, Y10
-	VMULPS   17408(DI), Y9, Y11
+	VMULPS   18944(DI), Y8, Y10
+	VMULPS   19968(DI), Y9, Y11
 	VMULPS   8192(DI), Y8, Y12
 	VMULPS   9216(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -807,8 +924,8 @@ loop6:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16416(DI), Y8, Y10
-	VMULPS   17440(DI), Y9, Y11
+	VMULPS   18976(DI), Y8, Y10
+	VMULPS   20000(DI), Y9, Y11
 	VMULPS   8224(DI), Y8, Y12
 	VMULPS   9248(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -826,35 +943,35 @@ loop6:
 	VCMPPS   $0x00, constants<>+0(SB), Y7, Y7
 	VANDNPS  Y2, Y6, Y2
 	VANDNPS  Y3, Y7, Y3
-	VMOVUPS  Y2, 24576(DX)
-	VMOVUPS  Y3, 24608(DX)
+	VMOVUPS  Y2, 27136(DX)
+	VMOVUPS  Y3, 27168(DX)
 	VMULPS   Y4, Y2, Y2
 	VMULPS   Y5, Y3, Y3
-	VMOVUPS  Y2, 25600(DX)
-	VMOVUPS  Y3, 25632(DX)
+	VMOVUPS  Y2, 28160(DX)
+	VMOVUPS  Y3, 28192(DX)
 	LEAQ     2048(BX), BX
 	LEAQ     64(DX), DX
 	DECQ     CX
 	JNZ      loop4
-	VMOVUPS  constants<>+352(SB), Y2
+	VMOVUPS  constants<>+448(SB), Y2
 	MOVQ     $0x00000012, CX
 
 loop7:
-	VMULPS constants<>+384(SB), Y2, Y3
-	VADDPS constants<>+832(SB), Y3, Y3
-	VXORPS constants<>+448(SB), Y3, Y3
+	VMULPS constants<>+480(SB), Y2, Y3
+	VADDPS constants<>+960(SB), Y3, Y3
+	VXORPS constants<>+544(SB), Y3, Y3
 	MOVQ   $0x00000002, DX
 	LEAQ   (AX), BX
 
 loop8:
-	VDIVPS  25344(BX), Y3, Y4
-	VDIVPS  25376(BX), Y3, Y5
-	VDIVPS  25408(BX), Y3, Y6
-	VDIVPS  25440(BX), Y3, Y7
-	VMOVUPS Y4, 25856(BX)
-	VMOVUPS Y5, 25888(BX)
-	VMOVUPS Y6, 25920(BX)
-	VMOVUPS Y7, 25952(BX)
+	VDIVPS  27904(BX), Y3, Y4
+	VDIVPS  27936(BX), Y3, Y5
+	VDIVPS  27968(BX), Y3, Y6
+	VDIVPS  28000(BX), Y3, Y7
+	VMOVUPS Y4, 28416(BX)
+	VMOVUPS Y5, 28448(BX)
+	VMOVUPS Y6, 28480(BX)
+	VMOVUPS Y7, 28512(BX)
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop8
@@ -863,8 +980,8 @@ loop8:
 	LEAQ    (AX), SI
 
 loop9:
-	VMOVUPS 25856(SI), Y3
-	VMOVUPS 25888(SI), Y4
+	VMOVUPS 28416(SI), Y3
+	VMOVUPS 28448(SI), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
 	VMOVUPS constants<>+0(SB), Y7
@@ -881,8 +998,8 @@ loop10:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16384(R8), Y9, Y11
-	VMULPS   17408(R8), Y10, Y12
+	VMULPS   18944(R8), Y9, Y11
+	VMULPS   19968(R8), Y10, Y12
 	VMULPS   8192(R8), Y9, Y13
 	VMULPS   9216(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -899,8 +1016,8 @@ loop10:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16416(R8), Y9, Y11
-	VMULPS   17440(R8), Y10, Y12
+	VMULPS   18976(R8), Y9, Y11
+	VMULPS   20000(R8), Y10, Y12
 	VMULPS   8224(R8), Y9, Y13
 	VMULPS   9248(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -912,10 +1029,10 @@ loop10:
 	LEAQ     64(R8), R8
 	DECQ     DI
 	JNZ      loop10
-	VMOVUPS  Y5, 26112(SI)
-	VMOVUPS  Y6, 26144(SI)
-	VMOVUPS  Y7, 26368(SI)
-	VMOVUPS  Y8, 26400(SI)
+	VMOVUPS  Y5, 28672(SI)
+	VMOVUPS  Y6, 28704(SI)
+	VMOVUPS  Y7, 28928(SI)
+	VMOVUPS  Y8, 28960(SI)
 	LEAQ     64(SI), SI
 	LEAQ     2048(BX), BX
 	DECQ     DX
@@ -924,31 +1041,31 @@ loop10:
 	LEAQ     (AX), BX
 
 loop11:
-	VMOVUPS   26112(BX), Y3
-	VMOVUPS   26368(BX), Y4
-	VMULPS    25600(BX), Y4, Y5
+	VMOVUPS   28672(BX), Y3
+	VMOVUPS   28928(BX), Y4
+	VMULPS    28160(BX), Y4, Y5
 	VMULPS    Y3, Y3, Y6
 	VCMPPS    $0x11, Y6, Y5, Y5
 	VMOVUPS   constants<>+0(SB), Y6
 	VCMPPS    $0x11, Y4, Y6, Y6
 	VANDPS    Y6, Y5, Y5
 	VDIVPS    Y4, Y3, Y4
-	VMOVUPS   24576(BX), Y6
+	VMOVUPS   27136(BX), Y6
 	VBLENDVPS Y5, Y4, Y6, Y6
-	VMOVUPS   Y6, 24576(BX)
+	VMOVUPS   Y6, 27136(BX)
 	VMULPS    Y3, Y4, Y3
-	VMOVUPS   25600(BX), Y4
+	VMOVUPS   28160(BX), Y4
 	VBLENDVPS Y5, Y3, Y4, Y3
-	VMOVUPS   Y3, 25600(BX)
-	VMOVUPS   24832(BX), Y3
-	VBLENDVPS Y5, 25856(BX), Y3, Y3
-	VMOVUPS   Y3, 24832(BX)
+	VMOVUPS   Y3, 28160(BX)
+	VMOVUPS   27392(BX), Y3
+	VBLENDVPS Y5, 28416(BX), Y3, Y3
+	VMOVUPS   Y3, 27392(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop11
-	VADDPS    constants<>+96(SB), Y2, Y2
+	VADDPS    constants<>+192(SB), Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VANDPS    constants<>+96(SB), Y3, Y3
+	VANDPS    constants<>+192(SB), Y3, Y3
 	VADDPS    Y3, Y2, Y2
 	DECQ      CX
 	JNZ       loop7
@@ -956,9 +1073,9 @@ loop11:
 	LEAQ      (AX), DX
 
 loop12:
-	VMOVUPS 25088(DX), Y0
-	VANDNPS 24576(DX), Y0, Y0
-	VMOVUPS Y0, 24576(DX)
+	VMOVUPS 27648(DX), Y0
+	VANDNPS 27136(DX), Y0, Y0
+	VMOVUPS Y0, 27136(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop12
@@ -967,63 +1084,69 @@ loop12:
 	MOVQ $0x00000008, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
-	LEAQ (AX), AX
+	LEAQ (AX), SI
 
 loop13:
-	VMOVUPS   24576(DX), Y0
+	VMOVUPS   27136(DX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(DX)
+	VMOVUPS   Y1, 18688(DX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
-	VMOVUPS   24832(DX), Y0
-	VMOVUPS   25088(DX), Y1
-	MOVQ      $0x00000008, SI
-	LEAQ      (BX), DI
-	LEAQ      (AX), R8
+	VMOVUPS   27392(DX), Y0
+	VMOVUPS   27648(DX), Y1
+	MOVQ      $0x00000008, DI
+	LEAQ      (BX), R8
+	LEAQ      (SI), R9
 
 loop14:
-	VMULPS    (DI), Y0, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPMAXSD   constants<>+864(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VPADDD    constants<>+896(SB), Y2, Y2
+	VMULPS    (R8), Y0, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPMAXSD   constants<>+992(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VPADDD    constants<>+1024(SB), Y2, Y2
 	VANDNPS   Y2, Y1, Y2
-	VMULPS    32(DI), Y0, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y3, Y3
-	VPMAXSD   constants<>+864(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y3, Y3
-	VPADDD    constants<>+896(SB), Y3, Y3
+	VMULPS    32(R8), Y0, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y3, Y3
+	VPMAXSD   constants<>+992(SB), Y3, Y3
+	VPMINSD   constants<>+288(SB), Y3, Y3
+	VPADDD    constants<>+1024(SB), Y3, Y3
 	VANDNPS   Y3, Y1, Y3
-	VMULPS    64(DI), Y0, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+864(SB), Y4, Y4
-	VPMINSD   constants<>+192(SB), Y4, Y4
-	VPADDD    constants<>+896(SB), Y4, Y4
+	VMULPS    64(R8), Y0, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+992(SB), Y4, Y4
+	VPMINSD   constants<>+288(SB), Y4, Y4
+	VPADDD    constants<>+1024(SB), Y4, Y4
 	VANDNPS   Y4, Y1, Y4
-	VMULPS    96(DI), Y0, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VPMAXSD   constants<>+864(SB), Y5, Y5
-	VPMINSD   constants<>+192(SB), Y5, Y5
-	VPADDD    constants<>+896(SB), Y5, Y5
+	VMULPS    96(R8), Y0, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VPMAXSD   constants<>+992(SB), Y5, Y5
+	VPMINSD   constants<>+288(SB), Y5, Y5
+	VPADDD    constants<>+1024(SB), Y5, Y5
 	VANDNPS   Y5, Y1, Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 41216(R8)
-	LEAQ      32(R8), R8
-	LEAQ      128(DI), DI
-	DECQ      SI
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 16384(R9)
+	LEAQ      32(R9), R9
+	LEAQ      128(R8), R8
+	DECQ      DI
 	JNZ       loop14
-	LEAQ      256(AX), AX
+	LEAQ      256(SI), SI
 	LEAQ      1024(BX), BX
 	LEAQ      32(DX), DX
 	DECQ      CX
@@ -1031,13 +1154,316 @@ loop14:
 	VZEROUPPER
 	RET
 
-// func fitQ41Plain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitQ41Plain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+// func packQ50Vectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ50Vectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
 	MOVQ $0x00000004, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
+	LEAQ (AX), SI
+
+loop1:
+	VMOVUPS constants<>+1056(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VPSRLD  $0x07, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1088(SB), Y0, Y0
+	VPSRLD  $0x0e, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+288(SB), Y0, Y0
+	VPSLLD  $0x00, Y0, Y0
+	VORPS   constants<>+0(SB), Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16416(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16448(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x08, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16480(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x0c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16512(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16544(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x14, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16576(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x18, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16608(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x1c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VPSLLD  $0x10, Y0, Y1
+	VORPS   18688(BX), Y1, Y1
+	VMOVUPS Y1, (SI)
+	VPSRLD  $0x10, Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16384(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16512(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 32(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16416(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16544(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 64(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16448(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16576(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 96(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16480(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16608(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 128(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 18720(BX), Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 160(SI)
+	VMOVUPS constants<>+1056(SB), Y0
+	VANDPS  16640(DX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VPSRLD  $0x07, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1088(SB), Y0, Y0
+	VPSRLD  $0x0e, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+288(SB), Y0, Y0
+	VPSLLD  $0x00, Y0, Y0
+	VORPS   constants<>+0(SB), Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16672(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16704(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x08, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16736(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x0c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16768(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16800(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x14, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16832(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x18, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16864(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x1c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 192(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16640(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16768(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 224(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16672(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16800(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 256(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16704(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16832(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 288(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16736(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16864(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 320(SI)
+	LEAQ    352(SI), SI
+	LEAQ    64(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x0000000b, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 704(CX)
+	VMOVUPS      X1, 176(CX)
+	VEXTRACTF128 $0x01, Y1, 880(CX)
+	VMOVUPS      X4, 352(CX)
+	VEXTRACTF128 $0x01, Y4, 1056(CX)
+	VMOVUPS      X0, 528(CX)
+	VEXTRACTF128 $0x01, Y0, 1232(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop2
+	VZEROUPPER
+	RET
+
+// func fitQ41Vectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitQ41Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000004, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
 
 loop1:
 	VMOVUPS (BX), Y0
@@ -1063,8 +1489,8 @@ loop2:
 	JNZ       loop2
 	VSUBPS    Y0, Y2, Y2
 	VSUBPS    Y1, Y3, Y3
-	VDIVPS    constants<>+800(SB), Y2, Y2
-	VDIVPS    constants<>+800(SB), Y3, Y3
+	VDIVPS    constants<>+928(SB), Y2, Y2
+	VDIVPS    constants<>+928(SB), Y3, Y3
 	VCVTPS2PH $0x00, Y2, X4
 	VCVTPS2PH $0x00, Y3, X5
 	VPMOVZXWD X4, Y4
@@ -1077,13 +1503,23 @@ loop2:
 	VPSLLD    $0x10, Y7, Y7
 	VORPS     Y6, Y4, Y4
 	VORPS     Y7, Y5, Y5
-	VMOVUPS   Y4, 43520(DX)
-	VMOVUPS   Y5, 43552(DX)
-	VMOVUPS   Y0, 16896(DX)
-	VMOVUPS   Y1, 16928(DX)
-	VMOVUPS   constants<>+96(SB), Y0
+	VMOVUPS   Y4, 18688(DX)
+	VMOVUPS   Y5, 18720(DX)
+	VMOVUPS   43264(AX), Y6
+	VANDPS    constants<>+96(SB), Y4, Y4
+	VANDPS    constants<>+96(SB), Y5, Y5
+	VPADDD    constants<>+128(SB), Y4, Y4
+	VPADDD    constants<>+128(SB), Y5, Y5
+	VANDPS    constants<>+160(SB), Y4, Y4
+	VANDPS    constants<>+160(SB), Y5, Y5
+	VPMAXUD   Y4, Y6, Y6
+	VPMAXUD   Y5, Y6, Y6
+	VMOVUPS   Y6, 43264(AX)
+	VMOVUPS   Y0, 19456(DX)
+	VMOVUPS   Y1, 19488(DX)
+	VMOVUPS   constants<>+192(SB), Y0
 	VDIVPS    Y2, Y0, Y0
-	VMOVUPS   constants<>+96(SB), Y1
+	VMOVUPS   constants<>+192(SB), Y1
 	VDIVPS    Y3, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y3, Y3
@@ -1091,18 +1527,18 @@ loop2:
 	VANDNPS   Y1, Y3, Y1
 	VANDPS    constants<>+32(SB), Y0, Y2
 	VANDPS    constants<>+32(SB), Y1, Y3
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y2, Y4, Y2
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y3, Y4, Y3
 	VANDNPS   Y0, Y2, Y0
 	VANDNPS   Y1, Y3, Y1
-	VMOVUPS   Y0, 16384(DX)
-	VMOVUPS   Y1, 16416(DX)
-	VANDNPS   constants<>+928(SB), Y2, Y0
-	VANDNPS   constants<>+928(SB), Y3, Y1
-	VMOVUPS   Y0, 16640(DX)
-	VMOVUPS   Y1, 16672(DX)
+	VMOVUPS   Y0, 18944(DX)
+	VMOVUPS   Y1, 18976(DX)
+	VANDNPS   constants<>+1120(SB), Y2, Y0
+	VANDNPS   constants<>+1120(SB), Y3, Y1
+	VMOVUPS   Y0, 19200(DX)
+	VMOVUPS   Y1, 19232(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
@@ -1115,10 +1551,10 @@ loop2:
 	LEAQ (AX), AX
 
 loop3:
-	VMOVUPS 16896(DX), Y0
-	VMOVUPS 16384(DX), Y1
-	VMOVUPS 16640(DX), Y2
-	VMOVUPS constants<>+192(SB), Y3
+	VMOVUPS 19456(DX), Y0
+	VMOVUPS 18944(DX), Y1
+	VMOVUPS 19200(DX), Y2
+	VMOVUPS constants<>+288(SB), Y3
 	MOVQ    $0x00000008, SI
 	LEAQ    (BX), DI
 	LEAQ    (AX), R8
@@ -1151,8 +1587,8 @@ loop4:
 	VPACKSSDW  Y5, Y4, Y4
 	VPACKSSDW  Y7, Y6, Y5
 	VPACKSSWB  Y5, Y4, Y4
-	VPSHUFB    constants<>+224(SB), Y4, Y4
-	VMOVUPS    Y4, 41216(R8)
+	VPSHUFB    constants<>+320(SB), Y4, Y4
+	VMOVUPS    Y4, 16384(R8)
 	LEAQ       32(R8), R8
 	LEAQ       128(DI), DI
 	DECQ       SI
@@ -1165,10 +1601,12 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func fitQ41Weighted(t uintptr)
+// func fitWeightedQ41Vectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ41Weighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ41Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	MOVQ $0x00000004, CX
@@ -1176,8 +1614,8 @@ TEXT ·fitQ41Weighted(SB), NOSPLIT, $0-8
 	LEAQ (AX), BX
 
 loop1:
-	VMOVUPS 40960(DX), Y0
-	VMOVUPS 40992(DX), Y1
+	VMOVUPS 43008(DX), Y0
+	VMOVUPS 43040(DX), Y1
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -1208,10 +1646,10 @@ loop2:
 	LEAQ (AX), BX
 
 loop3:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -1227,10 +1665,10 @@ loop4:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop4
-	VMOVUPS Y0, 25600(DX)
-	VMOVUPS Y1, 25632(DX)
-	VMOVUPS Y2, 26624(DX)
-	VMOVUPS Y3, 26656(DX)
+	VMOVUPS Y0, 28160(DX)
+	VMOVUPS Y1, 28192(DX)
+	VMOVUPS Y2, 29184(DX)
+	VMOVUPS Y3, 29216(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 1024(BX), Y1
 	VMOVUPS (BX), Y2
@@ -1262,32 +1700,32 @@ loop5:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+800(SB), Y10
+	VMOVUPS constants<>+928(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+800(SB), Y10
+	VMOVUPS constants<>+928(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 25856(DX)
-	VMOVUPS Y1, 25888(DX)
-	VMOVUPS Y2, 26112(DX)
-	VMOVUPS Y3, 26144(DX)
-	VMOVUPS Y6, 26368(DX)
-	VMOVUPS Y7, 26400(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 24832(DX)
-	VMOVUPS Y5, 24864(DX)
-	VMOVUPS Y8, 25088(DX)
-	VMOVUPS Y9, 25120(DX)
-	VMOVUPS Y4, 25344(DX)
-	VMOVUPS Y5, 25376(DX)
+	VMOVUPS Y0, 28416(DX)
+	VMOVUPS Y1, 28448(DX)
+	VMOVUPS Y2, 28672(DX)
+	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y6, 28928(DX)
+	VMOVUPS Y7, 28960(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27392(DX)
+	VMOVUPS Y5, 27424(DX)
+	VMOVUPS Y8, 27648(DX)
+	VMOVUPS Y9, 27680(DX)
+	VMOVUPS Y4, 27904(DX)
+	VMOVUPS Y5, 27936(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000010, SI
@@ -1300,16 +1738,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y3, Y3
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -1330,16 +1768,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y3, Y3
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -1357,21 +1795,21 @@ loop6:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop6
-	VMOVUPS   Y0, 26880(DX)
-	VMOVUPS   Y1, 26912(DX)
+	VMOVUPS   Y0, 29440(DX)
+	VMOVUPS   Y1, 29472(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop3
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   Y0, 31488(AX)
 	MOVQ      $0x00000025, CX
 
 loop7:
-	VMOVUPS constants<>+960(SB), Y0
-	VMULPS  28928(AX), Y0, Y0
-	VADDPS  constants<>+992(SB), Y0, Y0
-	VADDPS  constants<>+800(SB), Y0, Y0
+	VMOVUPS constants<>+1152(SB), Y0
+	VMULPS  31488(AX), Y0, Y0
+	VADDPS  constants<>+1184(SB), Y0, Y0
+	VADDPS  constants<>+928(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -1379,38 +1817,38 @@ loop7:
 	LEAQ    (AX), BX
 
 loop8:
-	VMOVUPS 26112(BX), Y2
-	VSUBPS  24832(BX), Y2, Y2
-	VMOVUPS 26144(BX), Y3
-	VSUBPS  24864(BX), Y3, Y3
-	VMOVUPS 26176(BX), Y4
-	VSUBPS  24896(BX), Y4, Y4
-	VMOVUPS 26208(BX), Y5
-	VSUBPS  24928(BX), Y5, Y5
+	VMOVUPS 28672(BX), Y2
+	VSUBPS  27392(BX), Y2, Y2
+	VMOVUPS 28704(BX), Y3
+	VSUBPS  27424(BX), Y3, Y3
+	VMOVUPS 28736(BX), Y4
+	VSUBPS  27456(BX), Y4, Y4
+	VMOVUPS 28768(BX), Y5
+	VSUBPS  27488(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 26368(BX), Y6
+	VMOVUPS 28928(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 26400(BX), Y6
+	VMOVUPS 28960(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 26432(BX), Y6
+	VMOVUPS 28992(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 26464(BX), Y6
+	VMOVUPS 29024(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 27136(BX)
-	VMOVUPS Y3, 27168(BX)
-	VMOVUPS Y4, 27200(BX)
-	VMOVUPS Y5, 27232(BX)
-	VMOVUPS 25856(BX), Y6
-	VSUBPS  24832(BX), Y6, Y6
-	VMOVUPS 25888(BX), Y7
-	VSUBPS  24864(BX), Y7, Y7
-	VMOVUPS 25920(BX), Y8
-	VSUBPS  24896(BX), Y8, Y8
-	VMOVUPS 25952(BX), Y9
-	VSUBPS  24928(BX), Y9, Y9
+	VMOVUPS Y2, 29696(BX)
+	VMOVUPS Y3, 29728(BX)
+	VMOVUPS Y4, 29760(BX)
+	VMOVUPS Y5, 29792(BX)
+	VMOVUPS 28416(BX), Y6
+	VSUBPS  27392(BX), Y6, Y6
+	VMOVUPS 28448(BX), Y7
+	VSUBPS  27424(BX), Y7, Y7
+	VMOVUPS 28480(BX), Y8
+	VSUBPS  27456(BX), Y8, Y8
+	VMOVUPS 28512(BX), Y9
+	VSUBPS  27488(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -1426,8 +1864,8 @@ loop8:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop8
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none9
 
@@ -1437,8 +1875,8 @@ loop8:
 	LEAQ (AX), SI
 
 loop11:
-	VMOVUPS 24832(BX), Y0
-	VMOVUPS 27136(BX), Y1
+	VMOVUPS 27392(BX), Y0
+	VMOVUPS 29696(BX), Y1
 	MOVQ    $0x00000020, DI
 	LEAQ    (SI), R8
 
@@ -1446,13 +1884,13 @@ loop12:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop12
@@ -1464,7 +1902,7 @@ loop12:
 
 none9:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+800(SB), Y1
+	VMOVUPS constants<>+928(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000008, DX
@@ -1472,8 +1910,8 @@ none9:
 	LEAQ (AX), SI
 
 loop13:
-	VMOVUPS 24832(BX), Y2
-	VMOVUPS 27136(BX), Y3
+	VMOVUPS 27392(BX), Y2
+	VMOVUPS 29696(BX), Y3
 	MOVQ    $0x00000004, DI
 	LEAQ    (SI), R8
 
@@ -1484,56 +1922,56 @@ loop14:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop14
@@ -1559,8 +1997,8 @@ loop15:
 	LEAQ    (SI), R8
 
 loop16:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 17408(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19968(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  9216(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -1573,8 +2011,8 @@ loop16:
 	VMULPS  1024(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 17440(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 20000(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  9248(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -1590,12 +2028,12 @@ loop16:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop16
-	VMOVUPS Y0, 27392(BX)
-	VMOVUPS Y1, 27424(BX)
-	VMOVUPS Y2, 27648(BX)
-	VMOVUPS Y3, 27680(BX)
-	VMOVUPS Y4, 27904(BX)
-	VMOVUPS Y5, 27936(BX)
+	VMOVUPS Y0, 29952(BX)
+	VMOVUPS Y1, 29984(BX)
+	VMOVUPS Y2, 30208(BX)
+	VMOVUPS Y3, 30240(BX)
+	VMOVUPS Y4, 30464(BX)
+	VMOVUPS Y5, 30496(BX)
 	LEAQ    2048(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -1606,11 +2044,11 @@ loop16:
 	LEAQ (AX), BX
 
 loop17:
-	VMOVUPS   25600(BX), Y0
-	VMOVUPS   26624(BX), Y1
-	VMOVUPS   27392(BX), Y2
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   27904(BX), Y4
+	VMOVUPS   28160(BX), Y0
+	VMOVUPS   29184(BX), Y1
+	VMOVUPS   29952(BX), Y2
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30464(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -1626,12 +2064,12 @@ loop17:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 28160(BX)
+	VMOVUPS   Y0, 30720(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 28416(BX)
+	VMOVUPS   Y0, 30976(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 28672(BX)
+	VMOVUPS   Y0, 31232(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop17
@@ -1642,18 +2080,18 @@ loop17:
 	LEAQ (AX), SI
 
 loop18:
-	VMOVUPS 28160(SI), Y0
-	VMOVUPS 28192(SI), Y1
-	VMOVUPS 28416(SI), Y2
-	VMOVUPS 28448(SI), Y3
+	VMOVUPS 30720(SI), Y0
+	VMOVUPS 30752(SI), Y1
+	VMOVUPS 30976(SI), Y2
+	VMOVUPS 31008(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000010, DI
 	LEAQ    (BX), R8
 
 loop19:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    17408(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19968(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -1664,8 +2102,8 @@ loop19:
 	VMULPS    9216(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    17440(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    20000(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -1679,47 +2117,47 @@ loop19:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop19
-	VCMPPS    $0x11, 26880(SI), Y4, Y6
-	VCMPPS    $0x11, 26912(SI), Y5, Y7
-	VANDPS    28672(SI), Y6, Y6
-	VANDPS    28704(SI), Y7, Y7
-	VMOVUPS   26880(SI), Y8
+	VCMPPS    $0x11, 29440(SI), Y4, Y6
+	VCMPPS    $0x11, 29472(SI), Y5, Y7
+	VANDPS    31232(SI), Y6, Y6
+	VANDPS    31264(SI), Y7, Y7
+	VMOVUPS   29440(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   26912(SI), Y8
+	VMOVUPS   29472(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 26880(SI)
-	VMOVUPS   Y5, 26912(SI)
-	VMOVUPS   25088(SI), Y4
-	VBLENDVPS Y6, 27136(SI), Y4, Y4
-	VMOVUPS   25120(SI), Y5
-	VBLENDVPS Y7, 27168(SI), Y5, Y5
-	VMOVUPS   Y4, 25088(SI)
-	VMOVUPS   Y5, 25120(SI)
-	VMOVUPS   25344(SI), Y4
-	VBLENDVPS Y6, 24832(SI), Y4, Y4
-	VMOVUPS   25376(SI), Y5
-	VBLENDVPS Y7, 24864(SI), Y5, Y5
-	VMOVUPS   Y4, 25344(SI)
-	VMOVUPS   Y5, 25376(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 29440(SI)
+	VMOVUPS   Y5, 29472(SI)
+	VMOVUPS   27648(SI), Y4
+	VBLENDVPS Y6, 29696(SI), Y4, Y4
+	VMOVUPS   27680(SI), Y5
+	VBLENDVPS Y7, 29728(SI), Y5, Y5
+	VMOVUPS   Y4, 27648(SI)
+	VMOVUPS   Y5, 27680(SI)
+	VMOVUPS   27904(SI), Y4
+	VBLENDVPS Y6, 27392(SI), Y4, Y4
+	VMOVUPS   27936(SI), Y5
+	VBLENDVPS Y7, 27424(SI), Y5, Y5
+	VMOVUPS   Y4, 27904(SI)
+	VMOVUPS   Y5, 27936(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   24832(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27392(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   24864(SI), Y1
+	VMOVUPS   27424(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 24832(SI)
-	VMOVUPS   Y1, 24864(SI)
+	VMOVUPS   Y0, 27392(SI)
+	VMOVUPS   Y1, 27424(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop18
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    28928(AX), Y0, Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    31488(AX), Y0, Y0
+	VMOVUPS   Y0, 31488(AX)
 	DECQ      CX
 	JNZ       loop7
 
@@ -1727,67 +2165,73 @@ loop19:
 	MOVQ $0x00000008, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
-	LEAQ (AX), AX
+	LEAQ (AX), SI
 
 loop20:
-	VMOVUPS   24576(DX), Y0
+	VMOVUPS   27136(DX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y0
-	VMOVUPS   24832(DX), Y1
+	VMOVUPS   27392(DX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VORPS     Y1, Y0, Y0
-	VMOVUPS   Y0, 43520(DX)
-	VMOVUPS   25344(DX), Y0
-	VMOVUPS   25088(DX), Y1
-	MOVQ      $0x00000008, SI
-	LEAQ      (BX), DI
-	LEAQ      (AX), R8
+	VMOVUPS   Y0, 18688(DX)
+	VMOVUPS   43264(AX), Y1
+	VANDPS    constants<>+96(SB), Y0, Y0
+	VPADDD    constants<>+128(SB), Y0, Y0
+	VANDPS    constants<>+160(SB), Y0, Y0
+	VPMAXUD   Y0, Y1, Y1
+	VMOVUPS   Y1, 43264(AX)
+	VMOVUPS   27904(DX), Y0
+	VMOVUPS   27648(DX), Y1
+	MOVQ      $0x00000008, DI
+	LEAQ      (BX), R8
+	LEAQ      (SI), R9
 
 loop21:
-	VMOVUPS   (DI), Y2
+	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VMOVUPS   32(DI), Y3
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VMOVUPS   32(R8), Y3
 	VSUBPS    Y0, Y3, Y3
 	VMULPS    Y1, Y3, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y3, Y3
-	VMOVUPS   64(DI), Y4
+	VPMINSD   constants<>+288(SB), Y3, Y3
+	VMOVUPS   64(R8), Y4
 	VSUBPS    Y0, Y4, Y4
 	VMULPS    Y1, Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
 	VPMAXSD   constants<>+0(SB), Y4, Y4
-	VPMINSD   constants<>+192(SB), Y4, Y4
-	VMOVUPS   96(DI), Y5
+	VPMINSD   constants<>+288(SB), Y4, Y4
+	VMOVUPS   96(R8), Y5
 	VSUBPS    Y0, Y5, Y5
 	VMULPS    Y1, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+192(SB), Y5, Y5
+	VPMINSD   constants<>+288(SB), Y5, Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 41216(R8)
-	LEAQ      32(R8), R8
-	LEAQ      128(DI), DI
-	DECQ      SI
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 16384(R9)
+	LEAQ      32(R9), R9
+	LEAQ      128(R8), R8
+	DECQ      DI
 	JNZ       loop21
-	LEAQ      256(AX), AX
+	LEAQ      256(SI), SI
 	LEAQ      1024(BX), BX
 	LEAQ      32(DX), DX
 	DECQ      CX
@@ -1795,13 +2239,123 @@ loop21:
 	VZEROUPPER
 	RET
 
-// func fitQ51Plain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitQ51Plain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+// func packQ41Vectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ41Vectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
 	MOVQ $0x00000004, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
+	LEAQ (AX), SI
+
+loop1:
+	VMOVUPS 18688(BX), Y0
+	VMOVUPS Y0, (SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16512(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16416(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16544(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16448(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16576(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 96(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16480(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16608(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 128(SI)
+	VMOVUPS 18720(BX), Y0
+	VMOVUPS Y0, 160(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16640(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16768(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 192(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16672(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16800(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 224(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16704(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16832(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 256(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16736(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16864(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 288(SI)
+	LEAQ    320(SI), SI
+	LEAQ    64(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x0000000a, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 640(CX)
+	VMOVUPS      X1, 160(CX)
+	VEXTRACTF128 $0x01, Y1, 800(CX)
+	VMOVUPS      X4, 320(CX)
+	VEXTRACTF128 $0x01, Y4, 960(CX)
+	VMOVUPS      X0, 480(CX)
+	VEXTRACTF128 $0x01, Y0, 1120(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop2
+	VZEROUPPER
+	RET
+
+// func fitQ51Vectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitQ51Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000004, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
 
 loop1:
 	VMOVUPS (BX), Y0
@@ -1827,8 +2381,8 @@ loop2:
 	JNZ       loop2
 	VSUBPS    Y0, Y2, Y2
 	VSUBPS    Y1, Y3, Y3
-	VDIVPS    constants<>+1088(SB), Y2, Y2
-	VDIVPS    constants<>+1088(SB), Y3, Y3
+	VDIVPS    constants<>+1280(SB), Y2, Y2
+	VDIVPS    constants<>+1280(SB), Y3, Y3
 	VCVTPS2PH $0x00, Y2, X4
 	VCVTPS2PH $0x00, Y3, X5
 	VPMOVZXWD X4, Y4
@@ -1841,13 +2395,23 @@ loop2:
 	VPSLLD    $0x10, Y7, Y7
 	VORPS     Y6, Y4, Y4
 	VORPS     Y7, Y5, Y5
-	VMOVUPS   Y4, 43520(DX)
-	VMOVUPS   Y5, 43552(DX)
-	VMOVUPS   Y0, 16896(DX)
-	VMOVUPS   Y1, 16928(DX)
-	VMOVUPS   constants<>+96(SB), Y0
+	VMOVUPS   Y4, 18688(DX)
+	VMOVUPS   Y5, 18720(DX)
+	VMOVUPS   43264(AX), Y6
+	VANDPS    constants<>+96(SB), Y4, Y4
+	VANDPS    constants<>+96(SB), Y5, Y5
+	VPADDD    constants<>+128(SB), Y4, Y4
+	VPADDD    constants<>+128(SB), Y5, Y5
+	VANDPS    constants<>+160(SB), Y4, Y4
+	VANDPS    constants<>+160(SB), Y5, Y5
+	VPMAXUD   Y4, Y6, Y6
+	VPMAXUD   Y5, Y6, Y6
+	VMOVUPS   Y6, 43264(AX)
+	VMOVUPS   Y0, 19456(DX)
+	VMOVUPS   Y1, 19488(DX)
+	VMOVUPS   constants<>+192(SB), Y0
 	VDIVPS    Y2, Y0, Y0
-	VMOVUPS   constants<>+96(SB), Y1
+	VMOVUPS   constants<>+192(SB), Y1
 	VDIVPS    Y3, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y3, Y3
@@ -1855,18 +2419,18 @@ loop2:
 	VANDNPS   Y1, Y3, Y1
 	VANDPS    constants<>+32(SB), Y0, Y2
 	VANDPS    constants<>+32(SB), Y1, Y3
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y2, Y4, Y2
-	VMOVUPS   constants<>+128(SB), Y4
+	VMOVUPS   constants<>+224(SB), Y4
 	VCMPPS    $0x11, Y3, Y4, Y3
 	VANDNPS   Y0, Y2, Y0
 	VANDNPS   Y1, Y3, Y1
-	VMOVUPS   Y0, 16384(DX)
-	VMOVUPS   Y1, 16416(DX)
-	VANDNPS   constants<>+928(SB), Y2, Y0
-	VANDNPS   constants<>+928(SB), Y3, Y1
-	VMOVUPS   Y0, 16640(DX)
-	VMOVUPS   Y1, 16672(DX)
+	VMOVUPS   Y0, 18944(DX)
+	VMOVUPS   Y1, 18976(DX)
+	VANDNPS   constants<>+1120(SB), Y2, Y0
+	VANDNPS   constants<>+1120(SB), Y3, Y1
+	VMOVUPS   Y0, 19200(DX)
+	VMOVUPS   Y1, 19232(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
@@ -1879,10 +2443,10 @@ loop2:
 	LEAQ (AX), AX
 
 loop3:
-	VMOVUPS 16896(DX), Y0
-	VMOVUPS 16384(DX), Y1
-	VMOVUPS 16640(DX), Y2
-	VMOVUPS constants<>+736(SB), Y3
+	VMOVUPS 19456(DX), Y0
+	VMOVUPS 18944(DX), Y1
+	VMOVUPS 19200(DX), Y2
+	VMOVUPS constants<>+864(SB), Y3
 	MOVQ    $0x00000008, SI
 	LEAQ    (BX), DI
 	LEAQ    (AX), R8
@@ -1915,8 +2479,8 @@ loop4:
 	VPACKSSDW  Y5, Y4, Y4
 	VPACKSSDW  Y7, Y6, Y5
 	VPACKSSWB  Y5, Y4, Y4
-	VPSHUFB    constants<>+224(SB), Y4, Y4
-	VMOVUPS    Y4, 41216(R8)
+	VPSHUFB    constants<>+320(SB), Y4, Y4
+	VMOVUPS    Y4, 16384(R8)
 	LEAQ       32(R8), R8
 	LEAQ       128(DI), DI
 	DECQ       SI
@@ -1929,10 +2493,12 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func fitQ51Weighted(t uintptr)
+// func fitWeightedQ51Vectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ51Weighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ51Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	MOVQ $0x00000004, CX
@@ -1940,8 +2506,8 @@ TEXT ·fitQ51Weighted(SB), NOSPLIT, $0-8
 	LEAQ (AX), BX
 
 loop1:
-	VMOVUPS 40960(DX), Y0
-	VMOVUPS 40992(DX), Y1
+	VMOVUPS 43008(DX), Y0
+	VMOVUPS 43040(DX), Y1
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -1972,10 +2538,10 @@ loop2:
 	LEAQ (AX), BX
 
 loop3:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -1991,10 +2557,10 @@ loop4:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop4
-	VMOVUPS Y0, 25600(DX)
-	VMOVUPS Y1, 25632(DX)
-	VMOVUPS Y2, 26624(DX)
-	VMOVUPS Y3, 26656(DX)
+	VMOVUPS Y0, 28160(DX)
+	VMOVUPS Y1, 28192(DX)
+	VMOVUPS Y2, 29184(DX)
+	VMOVUPS Y3, 29216(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 1024(BX), Y1
 	VMOVUPS (BX), Y2
@@ -2026,32 +2592,32 @@ loop5:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+1088(SB), Y10
+	VMOVUPS constants<>+1280(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+1088(SB), Y10
+	VMOVUPS constants<>+1280(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 25856(DX)
-	VMOVUPS Y1, 25888(DX)
-	VMOVUPS Y2, 26112(DX)
-	VMOVUPS Y3, 26144(DX)
-	VMOVUPS Y6, 26368(DX)
-	VMOVUPS Y7, 26400(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 24832(DX)
-	VMOVUPS Y5, 24864(DX)
-	VMOVUPS Y8, 25088(DX)
-	VMOVUPS Y9, 25120(DX)
-	VMOVUPS Y4, 25344(DX)
-	VMOVUPS Y5, 25376(DX)
+	VMOVUPS Y0, 28416(DX)
+	VMOVUPS Y1, 28448(DX)
+	VMOVUPS Y2, 28672(DX)
+	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y6, 28928(DX)
+	VMOVUPS Y7, 28960(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27392(DX)
+	VMOVUPS Y5, 27424(DX)
+	VMOVUPS Y8, 27648(DX)
+	VMOVUPS Y9, 27680(DX)
+	VMOVUPS Y4, 27904(DX)
+	VMOVUPS Y5, 27936(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000010, SI
@@ -2064,16 +2630,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -2094,16 +2660,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -2121,21 +2687,21 @@ loop6:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop6
-	VMOVUPS   Y0, 26880(DX)
-	VMOVUPS   Y1, 26912(DX)
+	VMOVUPS   Y0, 29440(DX)
+	VMOVUPS   Y1, 29472(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop3
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   Y0, 31488(AX)
 	MOVQ      $0x00000025, CX
 
 loop7:
-	VMOVUPS constants<>+960(SB), Y0
-	VMULPS  28928(AX), Y0, Y0
-	VADDPS  constants<>+992(SB), Y0, Y0
-	VADDPS  constants<>+1088(SB), Y0, Y0
+	VMOVUPS constants<>+1152(SB), Y0
+	VMULPS  31488(AX), Y0, Y0
+	VADDPS  constants<>+1184(SB), Y0, Y0
+	VADDPS  constants<>+1280(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -2143,38 +2709,38 @@ loop7:
 	LEAQ    (AX), BX
 
 loop8:
-	VMOVUPS 26112(BX), Y2
-	VSUBPS  24832(BX), Y2, Y2
-	VMOVUPS 26144(BX), Y3
-	VSUBPS  24864(BX), Y3, Y3
-	VMOVUPS 26176(BX), Y4
-	VSUBPS  24896(BX), Y4, Y4
-	VMOVUPS 26208(BX), Y5
-	VSUBPS  24928(BX), Y5, Y5
+	VMOVUPS 28672(BX), Y2
+	VSUBPS  27392(BX), Y2, Y2
+	VMOVUPS 28704(BX), Y3
+	VSUBPS  27424(BX), Y3, Y3
+	VMOVUPS 28736(BX), Y4
+	VSUBPS  27456(BX), Y4, Y4
+	VMOVUPS 28768(BX), Y5
+	VSUBPS  27488(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 26368(BX), Y6
+	VMOVUPS 28928(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 26400(BX), Y6
+	VMOVUPS 28960(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 26432(BX), Y6
+	VMOVUPS 28992(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 26464(BX), Y6
+	VMOVUPS 29024(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 27136(BX)
-	VMOVUPS Y3, 27168(BX)
-	VMOVUPS Y4, 27200(BX)
-	VMOVUPS Y5, 27232(BX)
-	VMOVUPS 25856(BX), Y6
-	VSUBPS  24832(BX), Y6, Y6
-	VMOVUPS 25888(BX), Y7
-	VSUBPS  24864(BX), Y7, Y7
-	VMOVUPS 25920(BX), Y8
-	VSUBPS  24896(BX), Y8, Y8
-	VMOVUPS 25952(BX), Y9
-	VSUBPS  24928(BX), Y9, Y9
+	VMOVUPS Y2, 29696(BX)
+	VMOVUPS Y3, 29728(BX)
+	VMOVUPS Y4, 29760(BX)
+	VMOVUPS Y5, 29792(BX)
+	VMOVUPS 28416(BX), Y6
+	VSUBPS  27392(BX), Y6, Y6
+	VMOVUPS 28448(BX), Y7
+	VSUBPS  27424(BX), Y7, Y7
+	VMOVUPS 28480(BX), Y8
+	VSUBPS  27456(BX), Y8, Y8
+	VMOVUPS 28512(BX), Y9
+	VSUBPS  27488(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -2190,8 +2756,8 @@ loop8:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop8
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none9
 
@@ -2201,8 +2767,8 @@ loop8:
 	LEAQ (AX), SI
 
 loop11:
-	VMOVUPS 24832(BX), Y0
-	VMOVUPS 27136(BX), Y1
+	VMOVUPS 27392(BX), Y0
+	VMOVUPS 29696(BX), Y1
 	MOVQ    $0x00000020, DI
 	LEAQ    (SI), R8
 
@@ -2210,13 +2776,13 @@ loop12:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop12
@@ -2228,7 +2794,7 @@ loop12:
 
 none9:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+1088(SB), Y1
+	VMOVUPS constants<>+1280(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000008, DX
@@ -2236,8 +2802,8 @@ none9:
 	LEAQ (AX), SI
 
 loop13:
-	VMOVUPS 24832(BX), Y2
-	VMOVUPS 27136(BX), Y3
+	VMOVUPS 27392(BX), Y2
+	VMOVUPS 29696(BX), Y3
 	MOVQ    $0x00000004, DI
 	LEAQ    (SI), R8
 
@@ -2248,56 +2814,56 @@ loop14:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop14
@@ -2323,8 +2889,8 @@ loop15:
 	LEAQ    (SI), R8
 
 loop16:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 17408(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19968(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  9216(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -2337,8 +2903,8 @@ loop16:
 	VMULPS  1024(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 17440(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 20000(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  9248(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -2354,12 +2920,12 @@ loop16:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop16
-	VMOVUPS Y0, 27392(BX)
-	VMOVUPS Y1, 27424(BX)
-	VMOVUPS Y2, 27648(BX)
-	VMOVUPS Y3, 27680(BX)
-	VMOVUPS Y4, 27904(BX)
-	VMOVUPS Y5, 27936(BX)
+	VMOVUPS Y0, 29952(BX)
+	VMOVUPS Y1, 29984(BX)
+	VMOVUPS Y2, 30208(BX)
+	VMOVUPS Y3, 30240(BX)
+	VMOVUPS Y4, 30464(BX)
+	VMOVUPS Y5, 30496(BX)
 	LEAQ    2048(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -2370,11 +2936,11 @@ loop16:
 	LEAQ (AX), BX
 
 loop17:
-	VMOVUPS   25600(BX), Y0
-	VMOVUPS   26624(BX), Y1
-	VMOVUPS   27392(BX), Y2
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   27904(BX), Y4
+	VMOVUPS   28160(BX), Y0
+	VMOVUPS   29184(BX), Y1
+	VMOVUPS   29952(BX), Y2
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30464(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -2390,12 +2956,12 @@ loop17:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 28160(BX)
+	VMOVUPS   Y0, 30720(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 28416(BX)
+	VMOVUPS   Y0, 30976(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 28672(BX)
+	VMOVUPS   Y0, 31232(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop17
@@ -2406,18 +2972,18 @@ loop17:
 	LEAQ (AX), SI
 
 loop18:
-	VMOVUPS 28160(SI), Y0
-	VMOVUPS 28192(SI), Y1
-	VMOVUPS 28416(SI), Y2
-	VMOVUPS 28448(SI), Y3
+	VMOVUPS 30720(SI), Y0
+	VMOVUPS 30752(SI), Y1
+	VMOVUPS 30976(SI), Y2
+	VMOVUPS 31008(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000010, DI
 	LEAQ    (BX), R8
 
 loop19:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    17408(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19968(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -2428,8 +2994,8 @@ loop19:
 	VMULPS    9216(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    17440(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    20000(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -2443,47 +3009,47 @@ loop19:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop19
-	VCMPPS    $0x11, 26880(SI), Y4, Y6
-	VCMPPS    $0x11, 26912(SI), Y5, Y7
-	VANDPS    28672(SI), Y6, Y6
-	VANDPS    28704(SI), Y7, Y7
-	VMOVUPS   26880(SI), Y8
+	VCMPPS    $0x11, 29440(SI), Y4, Y6
+	VCMPPS    $0x11, 29472(SI), Y5, Y7
+	VANDPS    31232(SI), Y6, Y6
+	VANDPS    31264(SI), Y7, Y7
+	VMOVUPS   29440(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   26912(SI), Y8
+	VMOVUPS   29472(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 26880(SI)
-	VMOVUPS   Y5, 26912(SI)
-	VMOVUPS   25088(SI), Y4
-	VBLENDVPS Y6, 27136(SI), Y4, Y4
-	VMOVUPS   25120(SI), Y5
-	VBLENDVPS Y7, 27168(SI), Y5, Y5
-	VMOVUPS   Y4, 25088(SI)
-	VMOVUPS   Y5, 25120(SI)
-	VMOVUPS   25344(SI), Y4
-	VBLENDVPS Y6, 24832(SI), Y4, Y4
-	VMOVUPS   25376(SI), Y5
-	VBLENDVPS Y7, 24864(SI), Y5, Y5
-	VMOVUPS   Y4, 25344(SI)
-	VMOVUPS   Y5, 25376(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 29440(SI)
+	VMOVUPS   Y5, 29472(SI)
+	VMOVUPS   27648(SI), Y4
+	VBLENDVPS Y6, 29696(SI), Y4, Y4
+	VMOVUPS   27680(SI), Y5
+	VBLENDVPS Y7, 29728(SI), Y5, Y5
+	VMOVUPS   Y4, 27648(SI)
+	VMOVUPS   Y5, 27680(SI)
+	VMOVUPS   27904(SI), Y4
+	VBLENDVPS Y6, 27392(SI), Y4, Y4
+	VMOVUPS   27936(SI), Y5
+	VBLENDVPS Y7, 27424(SI), Y5, Y5
+	VMOVUPS   Y4, 27904(SI)
+	VMOVUPS   Y5, 27936(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   24832(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27392(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   24864(SI), Y1
+	VMOVUPS   27424(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 24832(SI)
-	VMOVUPS   Y1, 24864(SI)
+	VMOVUPS   Y0, 27392(SI)
+	VMOVUPS   Y1, 27424(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop18
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    28928(AX), Y0, Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    31488(AX), Y0, Y0
+	VMOVUPS   Y0, 31488(AX)
 	DECQ      CX
 	JNZ       loop7
 
@@ -2491,67 +3057,73 @@ loop19:
 	MOVQ $0x00000008, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
-	LEAQ (AX), AX
+	LEAQ (AX), SI
 
 loop20:
-	VMOVUPS   24576(DX), Y0
+	VMOVUPS   27136(DX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y0
-	VMOVUPS   24832(DX), Y1
+	VMOVUPS   27392(DX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VORPS     Y1, Y0, Y0
-	VMOVUPS   Y0, 43520(DX)
-	VMOVUPS   25344(DX), Y0
-	VMOVUPS   25088(DX), Y1
-	MOVQ      $0x00000008, SI
-	LEAQ      (BX), DI
-	LEAQ      (AX), R8
+	VMOVUPS   Y0, 18688(DX)
+	VMOVUPS   43264(AX), Y1
+	VANDPS    constants<>+96(SB), Y0, Y0
+	VPADDD    constants<>+128(SB), Y0, Y0
+	VANDPS    constants<>+160(SB), Y0, Y0
+	VPMAXUD   Y0, Y1, Y1
+	VMOVUPS   Y1, 43264(AX)
+	VMOVUPS   27904(DX), Y0
+	VMOVUPS   27648(DX), Y1
+	MOVQ      $0x00000008, DI
+	LEAQ      (BX), R8
+	LEAQ      (SI), R9
 
 loop21:
-	VMOVUPS   (DI), Y2
+	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VMOVUPS   32(DI), Y3
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VMOVUPS   32(R8), Y3
 	VSUBPS    Y0, Y3, Y3
 	VMULPS    Y1, Y3, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y3, Y3
-	VMOVUPS   64(DI), Y4
+	VPMINSD   constants<>+864(SB), Y3, Y3
+	VMOVUPS   64(R8), Y4
 	VSUBPS    Y0, Y4, Y4
 	VMULPS    Y1, Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
 	VPMAXSD   constants<>+0(SB), Y4, Y4
-	VPMINSD   constants<>+736(SB), Y4, Y4
-	VMOVUPS   96(DI), Y5
+	VPMINSD   constants<>+864(SB), Y4, Y4
+	VMOVUPS   96(R8), Y5
 	VSUBPS    Y0, Y5, Y5
 	VMULPS    Y1, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+736(SB), Y5, Y5
+	VPMINSD   constants<>+864(SB), Y5, Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 41216(R8)
-	LEAQ      32(R8), R8
-	LEAQ      128(DI), DI
-	DECQ      SI
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 16384(R9)
+	LEAQ      32(R9), R9
+	LEAQ      128(R8), R8
+	DECQ      DI
 	JNZ       loop21
-	LEAQ      256(AX), AX
+	LEAQ      256(SI), SI
 	LEAQ      1024(BX), BX
 	LEAQ      32(DX), DX
 	DECQ      CX
@@ -2559,13 +3131,301 @@ loop21:
 	VZEROUPPER
 	RET
 
-// func fitQ80Plain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitQ80Plain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000002, CX
+// func packQ51Vectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ51Vectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
+	MOVQ $0x00000004, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
+	LEAQ (AX), SI
+
+loop1:
+	VMOVUPS 18688(BX), Y0
+	VMOVUPS Y0, (SI)
+	VMOVUPS constants<>+1056(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VPSRLD  $0x07, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1088(SB), Y0, Y0
+	VPSRLD  $0x0e, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+288(SB), Y0, Y0
+	VPSLLD  $0x00, Y0, Y0
+	VORPS   constants<>+0(SB), Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16416(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16448(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x08, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16480(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x0c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16512(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16544(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x14, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16576(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x18, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16608(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x1c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 32(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16512(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 64(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16416(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16544(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 96(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16448(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16576(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 128(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16480(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16608(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 160(SI)
+	VMOVUPS 18720(BX), Y0
+	VMOVUPS Y0, 192(SI)
+	VMOVUPS constants<>+1056(SB), Y0
+	VANDPS  16640(DX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VPSRLD  $0x07, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1088(SB), Y0, Y0
+	VPSRLD  $0x0e, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+288(SB), Y0, Y0
+	VPSLLD  $0x00, Y0, Y0
+	VORPS   constants<>+0(SB), Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16672(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16704(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x08, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16736(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x0c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16768(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16800(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x14, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16832(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x18, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16864(DX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x07, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1088(SB), Y1, Y1
+	VPSRLD  $0x0e, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+288(SB), Y1, Y1
+	VPSLLD  $0x1c, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 224(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16640(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16768(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 256(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16672(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16800(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 288(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16704(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16832(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 320(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16736(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16864(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 352(SI)
+	LEAQ    384(SI), SI
+	LEAQ    64(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x0000000c, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 768(CX)
+	VMOVUPS      X1, 192(CX)
+	VEXTRACTF128 $0x01, Y1, 960(CX)
+	VMOVUPS      X4, 384(CX)
+	VEXTRACTF128 $0x01, Y4, 1152(CX)
+	VMOVUPS      X0, 576(CX)
+	VEXTRACTF128 $0x01, Y0, 1344(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop2
+	VZEROUPPER
+	RET
+
+// func fitQ80Vectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitQ80Vectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000002, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
 
 loop1:
 	VMOVUPS constants<>+0(SB), Y0
@@ -2595,10 +3455,10 @@ loop2:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop2
-	VDIVPS    constants<>+1120(SB), Y0, Y0
-	VDIVPS    constants<>+1120(SB), Y1, Y1
-	VDIVPS    constants<>+1120(SB), Y2, Y2
-	VDIVPS    constants<>+1120(SB), Y3, Y3
+	VDIVPS    constants<>+1312(SB), Y0, Y0
+	VDIVPS    constants<>+1312(SB), Y1, Y1
+	VDIVPS    constants<>+1312(SB), Y2, Y2
+	VDIVPS    constants<>+1312(SB), Y3, Y3
 	VCVTPS2PH $0x00, Y0, X4
 	VCVTPS2PH $0x00, Y1, X5
 	VCVTPS2PH $0x00, Y2, X6
@@ -2607,21 +3467,39 @@ loop2:
 	VPMOVZXWD X5, Y9
 	VPMOVZXWD X6, Y10
 	VPMOVZXWD X7, Y11
-	VMOVUPS   Y8, 43520(DX)
-	VMOVUPS   Y9, 43552(DX)
-	VMOVUPS   Y10, 43584(DX)
-	VMOVUPS   Y11, 43616(DX)
+	VMOVUPS   Y8, 18688(DX)
+	VMOVUPS   Y9, 18720(DX)
+	VMOVUPS   Y10, 18752(DX)
+	VMOVUPS   Y11, 18784(DX)
+	VMOVUPS   43264(AX), Y12
+	VANDPS    constants<>+96(SB), Y8, Y8
+	VANDPS    constants<>+96(SB), Y9, Y9
+	VANDPS    constants<>+96(SB), Y10, Y10
+	VANDPS    constants<>+96(SB), Y11, Y11
+	VPADDD    constants<>+128(SB), Y8, Y8
+	VPADDD    constants<>+128(SB), Y9, Y9
+	VPADDD    constants<>+128(SB), Y10, Y10
+	VPADDD    constants<>+128(SB), Y11, Y11
+	VANDPS    constants<>+160(SB), Y8, Y8
+	VANDPS    constants<>+160(SB), Y9, Y9
+	VANDPS    constants<>+160(SB), Y10, Y10
+	VANDPS    constants<>+160(SB), Y11, Y11
+	VPMAXUD   Y8, Y12, Y12
+	VPMAXUD   Y9, Y12, Y12
+	VPMAXUD   Y10, Y12, Y12
+	VPMAXUD   Y11, Y12, Y12
+	VMOVUPS   Y12, 43264(AX)
 	VCVTPH2PS X4, Y4
 	VCVTPH2PS X5, Y4
 	VCVTPH2PS X6, Y4
 	VCVTPH2PS X7, Y4
-	VMOVUPS   constants<>+96(SB), Y4
+	VMOVUPS   constants<>+192(SB), Y4
 	VDIVPS    Y0, Y4, Y4
-	VMOVUPS   constants<>+96(SB), Y5
+	VMOVUPS   constants<>+192(SB), Y5
 	VDIVPS    Y1, Y5, Y5
-	VMOVUPS   constants<>+96(SB), Y6
+	VMOVUPS   constants<>+192(SB), Y6
 	VDIVPS    Y2, Y6, Y6
-	VMOVUPS   constants<>+96(SB), Y7
+	VMOVUPS   constants<>+192(SB), Y7
 	VDIVPS    Y3, Y7, Y7
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y1
@@ -2635,28 +3513,28 @@ loop2:
 	VANDPS    constants<>+32(SB), Y1, Y5
 	VANDPS    constants<>+32(SB), Y2, Y6
 	VANDPS    constants<>+32(SB), Y3, Y7
-	VMOVUPS   constants<>+128(SB), Y8
+	VMOVUPS   constants<>+224(SB), Y8
 	VCMPPS    $0x11, Y4, Y8, Y4
-	VMOVUPS   constants<>+128(SB), Y8
+	VMOVUPS   constants<>+224(SB), Y8
 	VCMPPS    $0x11, Y5, Y8, Y5
-	VMOVUPS   constants<>+128(SB), Y8
+	VMOVUPS   constants<>+224(SB), Y8
 	VCMPPS    $0x11, Y6, Y8, Y6
-	VMOVUPS   constants<>+128(SB), Y8
+	VMOVUPS   constants<>+224(SB), Y8
 	VCMPPS    $0x11, Y7, Y8, Y7
 	VANDNPS   Y0, Y4, Y0
 	VANDNPS   Y1, Y5, Y1
 	VANDNPS   Y2, Y6, Y2
 	VANDNPS   Y3, Y7, Y3
-	VMOVUPS   Y0, 16384(DX)
-	VMOVUPS   Y1, 16416(DX)
-	VMOVUPS   Y2, 16448(DX)
-	VMOVUPS   Y3, 16480(DX)
+	VMOVUPS   Y0, 18944(DX)
+	VMOVUPS   Y1, 18976(DX)
+	VMOVUPS   Y2, 19008(DX)
+	VMOVUPS   Y3, 19040(DX)
 	LEAQ      4096(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop1
-	VMOVUPS   constants<>+448(SB), Y0
-	VMOVUPS   constants<>+1152(SB), Y1
+	VMOVUPS   constants<>+544(SB), Y0
+	VMOVUPS   constants<>+1344(SB), Y1
 
 	// Choose the codes.
 	MOVQ $0x00000008, CX
@@ -2665,7 +3543,7 @@ loop2:
 	LEAQ (AX), AX
 
 loop3:
-	VMOVUPS 16384(DX), Y2
+	VMOVUPS 18944(DX), Y2
 	MOVQ    $0x00000008, SI
 	LEAQ    (BX), DI
 	LEAQ    (AX), R8
@@ -2694,8 +3572,8 @@ loop4:
 	VPACKSSDW  Y4, Y3, Y3
 	VPACKSSDW  Y6, Y5, Y4
 	VPACKSSWB  Y4, Y3, Y3
-	VPSHUFB    constants<>+224(SB), Y3, Y3
-	VMOVUPS    Y3, 41216(R8)
+	VPSHUFB    constants<>+320(SB), Y3, Y3
+	VMOVUPS    Y3, 16384(R8)
 	LEAQ       32(R8), R8
 	LEAQ       128(DI), DI
 	DECQ       SI
@@ -2708,12 +3586,122 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func fitIQ4NLPlain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitIQ4NLPlain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000100, CX
+// func packQ80Vectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ80Vectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
+	MOVQ $0x00000004, CX
 	LEAQ (AX), DX
+	LEAQ (AX), BX
+	LEAQ (AX), SI
+
+loop1:
+	VMOVUPS 16384(DX), Y0
+	VPSLLD  $0x10, Y0, Y1
+	VORPS   18688(BX), Y1, Y1
+	VMOVUPS Y1, (SI)
+	VPSRLD  $0x10, Y0, Y0
+	VMOVUPS 16416(DX), Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 32(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 16448(DX), Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 64(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 16480(DX), Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 96(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 16512(DX), Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 128(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 16544(DX), Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 160(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 16576(DX), Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 192(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 16608(DX), Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 224(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 18720(BX), Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 256(SI)
+	VMOVUPS 16640(DX), Y0
+	VMOVUPS Y0, 288(SI)
+	VMOVUPS 16672(DX), Y0
+	VMOVUPS Y0, 320(SI)
+	VMOVUPS 16704(DX), Y0
+	VMOVUPS Y0, 352(SI)
+	VMOVUPS 16736(DX), Y0
+	VMOVUPS Y0, 384(SI)
+	VMOVUPS 16768(DX), Y0
+	VMOVUPS Y0, 416(SI)
+	VMOVUPS 16800(DX), Y0
+	VMOVUPS Y0, 448(SI)
+	VMOVUPS 16832(DX), Y0
+	VMOVUPS Y0, 480(SI)
+	VMOVUPS 16864(DX), Y0
+	VMOVUPS Y0, 512(SI)
+	LEAQ    544(SI), SI
+	LEAQ    64(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x00000011, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 1088(CX)
+	VMOVUPS      X1, 272(CX)
+	VEXTRACTF128 $0x01, Y1, 1360(CX)
+	VMOVUPS      X4, 544(CX)
+	VEXTRACTF128 $0x01, Y4, 1632(CX)
+	VMOVUPS      X0, 816(CX)
+	VEXTRACTF128 $0x01, Y0, 1904(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop2
+	VZEROUPPER
+	RET
+
+// func fitIQ4NLVectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitIQ4NLVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000100, CX
+	LEAQ    (AX), DX
 
 loop1:
 	VMOVUPS (DX), Y0
@@ -2754,8 +3742,8 @@ loop3:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop3
-	VMOVUPS   Y0, 16640(BX)
-	VMOVUPS   Y1, 16672(BX)
+	VMOVUPS   Y0, 19200(BX)
+	VMOVUPS   Y1, 19232(BX)
 	LEAQ      64(BX), BX
 	LEAQ      2048(DX), DX
 	DECQ      CX
@@ -2765,47 +3753,47 @@ loop3:
 	LEAQ      (AX), BX
 
 loop4:
-	VMOVUPS 16640(DX), Y0
-	VDIVPS  constants<>+1120(SB), Y0, Y0
-	VMOVUPS constants<>+96(SB), Y1
+	VMOVUPS 19200(DX), Y0
+	VDIVPS  constants<>+1312(SB), Y0, Y0
+	VMOVUPS constants<>+192(SB), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMULPS  constants<>+1184(SB), Y0, Y0
+	VMULPS  constants<>+1376(SB), Y0, Y0
 	MOVQ    $0x00000010, SI
 	LEAQ    (BX), DI
 
 loop5:
 	VMULPS    (DI), Y0, Y1
 	VMULPS    32(DI), Y0, Y2
-	VMULPS    constants<>+1216(SB), Y1, Y3
-	VMULPS    constants<>+1216(SB), Y2, Y4
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y1, Y3
+	VMULPS    constants<>+1408(SB), Y2, Y4
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y3, Y7, Y3
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y4, Y7, Y4
 	VPADDD    Y3, Y5, Y7
 	VPADDD    Y4, Y6, Y8
-	VPADDD    constants<>+1344(SB), Y7, Y7
-	VPADDD    constants<>+1344(SB), Y8, Y8
+	VPADDD    constants<>+1536(SB), Y7, Y7
+	VPADDD    constants<>+1536(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VCMPPS    $0x11, Y7, Y1, Y1
 	VCMPPS    $0x11, Y8, Y2, Y2
 	VBLENDVPS Y1, Y5, Y3, Y1
 	VBLENDVPS Y2, Y6, Y4, Y2
-	VMOVUPS   Y1, 17152(DI)
-	VMOVUPS   Y2, 17184(DI)
+	VMOVUPS   Y1, 19712(DI)
+	VMOVUPS   Y2, 19744(DI)
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop5
@@ -2826,10 +3814,10 @@ loop6:
 	LEAQ    (BX), DI
 
 loop7:
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17152(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18176(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19712(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20736(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8192(DI), Y4, Y6
@@ -2842,10 +3830,10 @@ loop7:
 	VADDPS    Y9, Y1, Y1
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y5, Y3, Y3
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17184(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18208(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19744(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20768(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8224(DI), Y4, Y6
@@ -2869,64 +3857,64 @@ loop7:
 	VCMPPS    $0x11, Y3, Y6, Y3
 	VANDPS    Y2, Y4, Y2
 	VANDPS    Y3, Y5, Y3
-	VMOVUPS   Y2, 16384(DX)
-	VMOVUPS   Y3, 16416(DX)
+	VMOVUPS   Y2, 18944(DX)
+	VMOVUPS   Y3, 18976(DX)
 	VMULPS    Y0, Y2, Y0
 	VMULPS    Y1, Y3, Y1
-	VMOVUPS   Y0, 16896(DX)
-	VMOVUPS   Y1, 16928(DX)
+	VMOVUPS   Y0, 19456(DX)
+	VMOVUPS   Y1, 19488(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop6
-	VMOVUPS   constants<>+1408(SB), Y0
+	VMOVUPS   constants<>+1600(SB), Y0
 	MOVQ      $0x0000000f, CX
 
 loop8:
-	VADDPS constants<>+1440(SB), Y0, Y1
+	VADDPS constants<>+1632(SB), Y0, Y1
 	MOVQ   $0x00000008, DX
 	LEAQ   (AX), BX
 	LEAQ   (AX), SI
 
 loop9:
-	VDIVPS 16640(BX), Y1, Y2
-	VMULPS constants<>+1184(SB), Y2, Y2
+	VDIVPS 19200(BX), Y1, Y2
+	VMULPS constants<>+1376(SB), Y2, Y2
 	MOVQ   $0x00000010, DI
 	LEAQ   (SI), R8
 
 loop10:
 	VMULPS    (R8), Y2, Y3
 	VMULPS    32(R8), Y2, Y4
-	VMULPS    constants<>+1216(SB), Y3, Y5
-	VMULPS    constants<>+1216(SB), Y4, Y6
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMINPS    constants<>+288(SB), Y6, Y6
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y6, Y6
-	VMOVUPS   constants<>+1280(SB), Y7
+	VMULPS    constants<>+1408(SB), Y3, Y5
+	VMULPS    constants<>+1408(SB), Y4, Y6
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMINPS    constants<>+384(SB), Y6, Y6
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y6, Y6
+	VMOVUPS   constants<>+1472(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
-	VMOVUPS   constants<>+1280(SB), Y8
+	VMOVUPS   constants<>+1472(SB), Y8
 	VPSHUFB   Y6, Y8, Y8
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y5, Y9, Y5
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y6, Y9, Y6
 	VPADDD    Y5, Y7, Y9
 	VPADDD    Y6, Y8, Y10
-	VPADDD    constants<>+1344(SB), Y9, Y9
-	VPADDD    constants<>+1344(SB), Y10, Y10
+	VPADDD    constants<>+1536(SB), Y9, Y9
+	VPADDD    constants<>+1536(SB), Y10, Y10
 	VCVTDQ2PS Y9, Y9
 	VCVTDQ2PS Y10, Y10
 	VCMPPS    $0x11, Y9, Y3, Y3
 	VCMPPS    $0x11, Y10, Y4, Y4
 	VBLENDVPS Y3, Y7, Y5, Y3
 	VBLENDVPS Y4, Y8, Y6, Y4
-	VMOVUPS   Y3, 17152(R8)
-	VMOVUPS   Y4, 17184(R8)
+	VMOVUPS   Y3, 19712(R8)
+	VMOVUPS   Y4, 19744(R8)
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop10
@@ -2947,10 +3935,10 @@ loop11:
 	LEAQ    (BX), R8
 
 loop12:
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17152(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18176(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19712(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20736(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8192(R8), Y5, Y7
@@ -2963,10 +3951,10 @@ loop12:
 	VADDPS    Y10, Y2, Y2
 	VADDPS    Y5, Y3, Y3
 	VADDPS    Y6, Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17184(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18208(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19744(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20768(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8224(R8), Y5, Y7
@@ -2982,8 +3970,8 @@ loop12:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop12
-	VMULPS    16896(SI), Y3, Y5
-	VMULPS    16928(SI), Y4, Y6
+	VMULPS    19456(SI), Y3, Y5
+	VMULPS    19488(SI), Y4, Y6
 	VMULPS    Y1, Y1, Y7
 	VMULPS    Y2, Y2, Y8
 	VCMPPS    $0x11, Y7, Y5, Y5
@@ -2996,25 +3984,25 @@ loop12:
 	VANDPS    Y8, Y6, Y6
 	VDIVPS    Y3, Y1, Y3
 	VDIVPS    Y4, Y2, Y4
-	VMOVUPS   16384(SI), Y7
+	VMOVUPS   18944(SI), Y7
 	VBLENDVPS Y5, Y3, Y7, Y7
-	VMOVUPS   16416(SI), Y8
+	VMOVUPS   18976(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y8
-	VMOVUPS   Y7, 16384(SI)
-	VMOVUPS   Y8, 16416(SI)
+	VMOVUPS   Y7, 18944(SI)
+	VMOVUPS   Y8, 18976(SI)
 	VMULPS    Y1, Y3, Y1
 	VMULPS    Y2, Y4, Y2
-	VMOVUPS   16896(SI), Y3
+	VMOVUPS   19456(SI), Y3
 	VBLENDVPS Y5, Y1, Y3, Y1
-	VMOVUPS   16928(SI), Y3
+	VMOVUPS   19488(SI), Y3
 	VBLENDVPS Y6, Y2, Y3, Y2
-	VMOVUPS   Y1, 16896(SI)
-	VMOVUPS   Y2, 16928(SI)
+	VMOVUPS   Y1, 19456(SI)
+	VMOVUPS   Y2, 19488(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop11
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VADDPS    constants<>+192(SB), Y0, Y0
 	DECQ      CX
 	JNZ       loop8
 	MOVQ      $0x00000008, CX
@@ -3022,10 +4010,10 @@ loop12:
 
 loop13:
 	VMOVUPS constants<>+32(SB), Y0
-	VANDPS  16640(DX), Y0, Y0
-	VCMPPS  $0x11, constants<>+320(SB), Y0, Y0
-	VANDNPS 16384(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VANDPS  19200(DX), Y0, Y0
+	VCMPPS  $0x11, constants<>+416(SB), Y0, Y0
+	VANDNPS 18944(DX), Y0, Y0
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop13
@@ -3034,106 +4022,112 @@ loop13:
 	MOVQ $0x00000008, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
-	LEAQ (AX), AX
+	LEAQ (AX), SI
 
 loop14:
-	VMOVUPS   16384(DX), Y0
+	VMOVUPS   18944(DX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(DX)
+	VMOVUPS   Y1, 18688(DX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
-	VMOVUPS   constants<>+96(SB), Y0
-	VDIVPS    16384(DX), Y0, Y0
+	VMOVUPS   constants<>+192(SB), Y0
+	VDIVPS    18944(DX), Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VCMPPS    $0x00, 16384(DX), Y1, Y1
+	VCMPPS    $0x00, 18944(DX), Y1, Y1
 	VANDNPS   Y0, Y1, Y0
-	MOVQ      $0x00000008, SI
-	LEAQ      (BX), DI
-	LEAQ      (AX), R8
+	MOVQ      $0x00000008, DI
+	LEAQ      (BX), R8
+	LEAQ      (SI), R9
 
 loop15:
-	VMULPS    (DI), Y0, Y1
+	VMULPS    (R8), Y0, Y1
 	VADDPS    Y1, Y1, Y1
-	VMULPS    constants<>+1216(SB), Y1, Y2
-	VMINPS    constants<>+288(SB), Y2, Y2
-	VMAXPS    constants<>+256(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VPADDD    constants<>+1248(SB), Y2, Y2
-	VMOVUPS   constants<>+1280(SB), Y3
+	VMULPS    constants<>+1408(SB), Y1, Y2
+	VMINPS    constants<>+384(SB), Y2, Y2
+	VMAXPS    constants<>+352(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VPADDD    constants<>+1440(SB), Y2, Y2
+	VMOVUPS   constants<>+1472(SB), Y3
 	VPSHUFB   Y2, Y3, Y3
-	VMOVUPS   constants<>+1312(SB), Y4
+	VMOVUPS   constants<>+1504(SB), Y4
 	VPSHUFB   Y2, Y4, Y4
 	VPADDD    Y4, Y3, Y3
-	VPADDD    constants<>+1344(SB), Y3, Y3
+	VPADDD    constants<>+1536(SB), Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VCMPPS    $0x11, Y3, Y1, Y1
-	VMOVUPS   constants<>+1472(SB), Y3
+	VMOVUPS   constants<>+1664(SB), Y3
 	VPSHUFB   Y2, Y3, Y2
 	VPADDD    Y1, Y2, Y1
-	VMULPS    32(DI), Y0, Y2
+	VMULPS    32(R8), Y0, Y2
 	VADDPS    Y2, Y2, Y2
-	VMULPS    constants<>+1216(SB), Y2, Y3
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VMOVUPS   constants<>+1280(SB), Y4
+	VMULPS    constants<>+1408(SB), Y2, Y3
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VMOVUPS   constants<>+1472(SB), Y4
 	VPSHUFB   Y3, Y4, Y4
-	VMOVUPS   constants<>+1312(SB), Y5
+	VMOVUPS   constants<>+1504(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
 	VPADDD    Y5, Y4, Y4
-	VPADDD    constants<>+1344(SB), Y4, Y4
+	VPADDD    constants<>+1536(SB), Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VCMPPS    $0x11, Y4, Y2, Y2
-	VMOVUPS   constants<>+1472(SB), Y4
+	VMOVUPS   constants<>+1664(SB), Y4
 	VPSHUFB   Y3, Y4, Y3
 	VPADDD    Y2, Y3, Y2
-	VMULPS    64(DI), Y0, Y3
+	VMULPS    64(R8), Y0, Y3
 	VADDPS    Y3, Y3, Y3
-	VMULPS    constants<>+1216(SB), Y3, Y4
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y3, Y4
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y4, Y5, Y5
-	VMOVUPS   constants<>+1312(SB), Y6
+	VMOVUPS   constants<>+1504(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
 	VPADDD    Y6, Y5, Y5
-	VPADDD    constants<>+1344(SB), Y5, Y5
+	VPADDD    constants<>+1536(SB), Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VCMPPS    $0x11, Y5, Y3, Y3
-	VMOVUPS   constants<>+1472(SB), Y5
+	VMOVUPS   constants<>+1664(SB), Y5
 	VPSHUFB   Y4, Y5, Y4
 	VPADDD    Y3, Y4, Y3
-	VMULPS    96(DI), Y0, Y4
+	VMULPS    96(R8), Y0, Y4
 	VADDPS    Y4, Y4, Y4
-	VMULPS    constants<>+1216(SB), Y4, Y5
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMULPS    constants<>+1408(SB), Y4, Y5
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y5, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
 	VPADDD    Y7, Y6, Y6
-	VPADDD    constants<>+1344(SB), Y6, Y6
+	VPADDD    constants<>+1536(SB), Y6, Y6
 	VCVTDQ2PS Y6, Y6
 	VCMPPS    $0x11, Y6, Y4, Y4
-	VMOVUPS   constants<>+1472(SB), Y6
+	VMOVUPS   constants<>+1664(SB), Y6
 	VPSHUFB   Y5, Y6, Y5
 	VPADDD    Y4, Y5, Y4
 	VPACKSSDW Y2, Y1, Y1
 	VPACKSSDW Y4, Y3, Y2
 	VPACKSSWB Y2, Y1, Y1
-	VPSHUFB   constants<>+224(SB), Y1, Y1
-	VMOVUPS   Y1, 41216(R8)
-	LEAQ      32(R8), R8
-	LEAQ      128(DI), DI
-	DECQ      SI
+	VPSHUFB   constants<>+320(SB), Y1, Y1
+	VMOVUPS   Y1, 16384(R9)
+	LEAQ      32(R9), R9
+	LEAQ      128(R8), R8
+	DECQ      DI
 	JNZ       loop15
-	LEAQ      256(AX), AX
+	LEAQ      256(SI), SI
 	LEAQ      1024(BX), BX
 	LEAQ      32(DX), DX
 	DECQ      CX
@@ -3141,10 +4135,12 @@ loop15:
 	VZEROUPPER
 	RET
 
-// func fitIQ4NLWeighted(t uintptr)
+// func fitWeightedIQ4NLVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitIQ4NLWeighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedIQ4NLVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	MOVQ $0x00000004, CX
@@ -3172,8 +4168,8 @@ loop2:
 	LEAQ    64(SI), SI
 	DECQ    BX
 	JNZ     loop2
-	VMULPS  constants<>+1504(SB), Y0, Y0
-	VMULPS  constants<>+1504(SB), Y1, Y1
+	VMULPS  constants<>+1696(SB), Y0, Y0
+	VMULPS  constants<>+1696(SB), Y1, Y1
 	MOVQ    $0x00000020, BX
 	LEAQ    (DX), SI
 
@@ -3228,8 +4224,8 @@ loop5:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop5
-	VMOVUPS   Y0, 16640(BX)
-	VMOVUPS   Y1, 16672(BX)
+	VMOVUPS   Y0, 19200(BX)
+	VMOVUPS   Y1, 19232(BX)
 	LEAQ      64(BX), BX
 	LEAQ      2048(DX), DX
 	DECQ      CX
@@ -3239,47 +4235,47 @@ loop5:
 	LEAQ      (AX), BX
 
 loop6:
-	VMOVUPS 16640(DX), Y0
-	VDIVPS  constants<>+1120(SB), Y0, Y0
-	VMOVUPS constants<>+96(SB), Y1
+	VMOVUPS 19200(DX), Y0
+	VDIVPS  constants<>+1312(SB), Y0, Y0
+	VMOVUPS constants<>+192(SB), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMULPS  constants<>+1184(SB), Y0, Y0
+	VMULPS  constants<>+1376(SB), Y0, Y0
 	MOVQ    $0x00000010, SI
 	LEAQ    (BX), DI
 
 loop7:
 	VMULPS    (DI), Y0, Y1
 	VMULPS    32(DI), Y0, Y2
-	VMULPS    constants<>+1216(SB), Y1, Y3
-	VMULPS    constants<>+1216(SB), Y2, Y4
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y1, Y3
+	VMULPS    constants<>+1408(SB), Y2, Y4
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y3, Y7, Y3
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y4, Y7, Y4
 	VPADDD    Y3, Y5, Y7
 	VPADDD    Y4, Y6, Y8
-	VPADDD    constants<>+1344(SB), Y7, Y7
-	VPADDD    constants<>+1344(SB), Y8, Y8
+	VPADDD    constants<>+1536(SB), Y7, Y7
+	VPADDD    constants<>+1536(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VCMPPS    $0x11, Y7, Y1, Y1
 	VCMPPS    $0x11, Y8, Y2, Y2
 	VBLENDVPS Y1, Y5, Y3, Y1
 	VBLENDVPS Y2, Y6, Y4, Y2
-	VMOVUPS   Y1, 17152(DI)
-	VMOVUPS   Y2, 17184(DI)
+	VMOVUPS   Y1, 19712(DI)
+	VMOVUPS   Y2, 19744(DI)
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop7
@@ -3300,10 +4296,10 @@ loop8:
 	LEAQ    (BX), DI
 
 loop9:
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17152(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18176(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19712(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20736(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8192(DI), Y4, Y6
@@ -3316,10 +4312,10 @@ loop9:
 	VADDPS    Y9, Y1, Y1
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y5, Y3, Y3
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17184(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18208(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19744(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20768(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8224(DI), Y4, Y6
@@ -3343,64 +4339,64 @@ loop9:
 	VCMPPS    $0x11, Y3, Y6, Y3
 	VANDPS    Y2, Y4, Y2
 	VANDPS    Y3, Y5, Y3
-	VMOVUPS   Y2, 16384(DX)
-	VMOVUPS   Y3, 16416(DX)
+	VMOVUPS   Y2, 18944(DX)
+	VMOVUPS   Y3, 18976(DX)
 	VMULPS    Y0, Y2, Y0
 	VMULPS    Y1, Y3, Y1
-	VMOVUPS   Y0, 16896(DX)
-	VMOVUPS   Y1, 16928(DX)
+	VMOVUPS   Y0, 19456(DX)
+	VMOVUPS   Y1, 19488(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop8
-	VMOVUPS   constants<>+1408(SB), Y0
+	VMOVUPS   constants<>+1600(SB), Y0
 	MOVQ      $0x0000000f, CX
 
 loop10:
-	VADDPS constants<>+1440(SB), Y0, Y1
+	VADDPS constants<>+1632(SB), Y0, Y1
 	MOVQ   $0x00000008, DX
 	LEAQ   (AX), BX
 	LEAQ   (AX), SI
 
 loop11:
-	VDIVPS 16640(BX), Y1, Y2
-	VMULPS constants<>+1184(SB), Y2, Y2
+	VDIVPS 19200(BX), Y1, Y2
+	VMULPS constants<>+1376(SB), Y2, Y2
 	MOVQ   $0x00000010, DI
 	LEAQ   (SI), R8
 
 loop12:
 	VMULPS    (R8), Y2, Y3
 	VMULPS    32(R8), Y2, Y4
-	VMULPS    constants<>+1216(SB), Y3, Y5
-	VMULPS    constants<>+1216(SB), Y4, Y6
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMINPS    constants<>+288(SB), Y6, Y6
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y6, Y6
-	VMOVUPS   constants<>+1280(SB), Y7
+	VMULPS    constants<>+1408(SB), Y3, Y5
+	VMULPS    constants<>+1408(SB), Y4, Y6
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMINPS    constants<>+384(SB), Y6, Y6
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y6, Y6
+	VMOVUPS   constants<>+1472(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
-	VMOVUPS   constants<>+1280(SB), Y8
+	VMOVUPS   constants<>+1472(SB), Y8
 	VPSHUFB   Y6, Y8, Y8
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y5, Y9, Y5
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y6, Y9, Y6
 	VPADDD    Y5, Y7, Y9
 	VPADDD    Y6, Y8, Y10
-	VPADDD    constants<>+1344(SB), Y9, Y9
-	VPADDD    constants<>+1344(SB), Y10, Y10
+	VPADDD    constants<>+1536(SB), Y9, Y9
+	VPADDD    constants<>+1536(SB), Y10, Y10
 	VCVTDQ2PS Y9, Y9
 	VCVTDQ2PS Y10, Y10
 	VCMPPS    $0x11, Y9, Y3, Y3
 	VCMPPS    $0x11, Y10, Y4, Y4
 	VBLENDVPS Y3, Y7, Y5, Y3
 	VBLENDVPS Y4, Y8, Y6, Y4
-	VMOVUPS   Y3, 17152(R8)
-	VMOVUPS   Y4, 17184(R8)
+	VMOVUPS   Y3, 19712(R8)
+	VMOVUPS   Y4, 19744(R8)
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop12
@@ -3421,10 +4417,10 @@ loop13:
 	LEAQ    (BX), R8
 
 loop14:
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17152(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18176(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19712(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20736(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8192(R8), Y5, Y7
@@ -3437,10 +4433,10 @@ loop14:
 	VADDPS    Y10, Y2, Y2
 	VADDPS    Y5, Y3, Y3
 	VADDPS    Y6, Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17184(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18208(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19744(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20768(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8224(R8), Y5, Y7
@@ -3456,8 +4452,8 @@ loop14:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop14
-	VMULPS    16896(SI), Y3, Y5
-	VMULPS    16928(SI), Y4, Y6
+	VMULPS    19456(SI), Y3, Y5
+	VMULPS    19488(SI), Y4, Y6
 	VMULPS    Y1, Y1, Y7
 	VMULPS    Y2, Y2, Y8
 	VCMPPS    $0x11, Y7, Y5, Y5
@@ -3470,25 +4466,25 @@ loop14:
 	VANDPS    Y8, Y6, Y6
 	VDIVPS    Y3, Y1, Y3
 	VDIVPS    Y4, Y2, Y4
-	VMOVUPS   16384(SI), Y7
+	VMOVUPS   18944(SI), Y7
 	VBLENDVPS Y5, Y3, Y7, Y7
-	VMOVUPS   16416(SI), Y8
+	VMOVUPS   18976(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y8
-	VMOVUPS   Y7, 16384(SI)
-	VMOVUPS   Y8, 16416(SI)
+	VMOVUPS   Y7, 18944(SI)
+	VMOVUPS   Y8, 18976(SI)
 	VMULPS    Y1, Y3, Y1
 	VMULPS    Y2, Y4, Y2
-	VMOVUPS   16896(SI), Y3
+	VMOVUPS   19456(SI), Y3
 	VBLENDVPS Y5, Y1, Y3, Y1
-	VMOVUPS   16928(SI), Y3
+	VMOVUPS   19488(SI), Y3
 	VBLENDVPS Y6, Y2, Y3, Y2
-	VMOVUPS   Y1, 16896(SI)
-	VMOVUPS   Y2, 16928(SI)
+	VMOVUPS   Y1, 19456(SI)
+	VMOVUPS   Y2, 19488(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop13
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VADDPS    constants<>+192(SB), Y0, Y0
 	DECQ      CX
 	JNZ       loop10
 	MOVQ      $0x00000008, CX
@@ -3496,10 +4492,10 @@ loop14:
 
 loop15:
 	VMOVUPS constants<>+32(SB), Y0
-	VANDPS  16640(DX), Y0, Y0
-	VCMPPS  $0x11, constants<>+320(SB), Y0, Y0
-	VANDNPS 16384(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VANDPS  19200(DX), Y0, Y0
+	VCMPPS  $0x11, constants<>+416(SB), Y0, Y0
+	VANDNPS 18944(DX), Y0, Y0
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop15
@@ -3508,106 +4504,112 @@ loop15:
 	MOVQ $0x00000008, CX
 	LEAQ (AX), DX
 	LEAQ (AX), BX
-	LEAQ (AX), AX
+	LEAQ (AX), SI
 
 loop16:
-	VMOVUPS   16384(DX), Y0
+	VMOVUPS   18944(DX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(DX)
+	VMOVUPS   Y1, 18688(DX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
-	VMOVUPS   constants<>+96(SB), Y0
-	VDIVPS    16384(DX), Y0, Y0
+	VMOVUPS   constants<>+192(SB), Y0
+	VDIVPS    18944(DX), Y0, Y0
 	VMOVUPS   constants<>+0(SB), Y1
-	VCMPPS    $0x00, 16384(DX), Y1, Y1
+	VCMPPS    $0x00, 18944(DX), Y1, Y1
 	VANDNPS   Y0, Y1, Y0
-	MOVQ      $0x00000008, SI
-	LEAQ      (BX), DI
-	LEAQ      (AX), R8
+	MOVQ      $0x00000008, DI
+	LEAQ      (BX), R8
+	LEAQ      (SI), R9
 
 loop17:
-	VMULPS    (DI), Y0, Y1
+	VMULPS    (R8), Y0, Y1
 	VADDPS    Y1, Y1, Y1
-	VMULPS    constants<>+1216(SB), Y1, Y2
-	VMINPS    constants<>+288(SB), Y2, Y2
-	VMAXPS    constants<>+256(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VPADDD    constants<>+1248(SB), Y2, Y2
-	VMOVUPS   constants<>+1280(SB), Y3
+	VMULPS    constants<>+1408(SB), Y1, Y2
+	VMINPS    constants<>+384(SB), Y2, Y2
+	VMAXPS    constants<>+352(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VPADDD    constants<>+1440(SB), Y2, Y2
+	VMOVUPS   constants<>+1472(SB), Y3
 	VPSHUFB   Y2, Y3, Y3
-	VMOVUPS   constants<>+1312(SB), Y4
+	VMOVUPS   constants<>+1504(SB), Y4
 	VPSHUFB   Y2, Y4, Y4
 	VPADDD    Y4, Y3, Y3
-	VPADDD    constants<>+1344(SB), Y3, Y3
+	VPADDD    constants<>+1536(SB), Y3, Y3
 	VCVTDQ2PS Y3, Y3
 	VCMPPS    $0x11, Y3, Y1, Y1
-	VMOVUPS   constants<>+1472(SB), Y3
+	VMOVUPS   constants<>+1664(SB), Y3
 	VPSHUFB   Y2, Y3, Y2
 	VPADDD    Y1, Y2, Y1
-	VMULPS    32(DI), Y0, Y2
+	VMULPS    32(R8), Y0, Y2
 	VADDPS    Y2, Y2, Y2
-	VMULPS    constants<>+1216(SB), Y2, Y3
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VMOVUPS   constants<>+1280(SB), Y4
+	VMULPS    constants<>+1408(SB), Y2, Y3
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VMOVUPS   constants<>+1472(SB), Y4
 	VPSHUFB   Y3, Y4, Y4
-	VMOVUPS   constants<>+1312(SB), Y5
+	VMOVUPS   constants<>+1504(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
 	VPADDD    Y5, Y4, Y4
-	VPADDD    constants<>+1344(SB), Y4, Y4
+	VPADDD    constants<>+1536(SB), Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VCMPPS    $0x11, Y4, Y2, Y2
-	VMOVUPS   constants<>+1472(SB), Y4
+	VMOVUPS   constants<>+1664(SB), Y4
 	VPSHUFB   Y3, Y4, Y3
 	VPADDD    Y2, Y3, Y2
-	VMULPS    64(DI), Y0, Y3
+	VMULPS    64(R8), Y0, Y3
 	VADDPS    Y3, Y3, Y3
-	VMULPS    constants<>+1216(SB), Y3, Y4
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y3, Y4
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y4, Y5, Y5
-	VMOVUPS   constants<>+1312(SB), Y6
+	VMOVUPS   constants<>+1504(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
 	VPADDD    Y6, Y5, Y5
-	VPADDD    constants<>+1344(SB), Y5, Y5
+	VPADDD    constants<>+1536(SB), Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VCMPPS    $0x11, Y5, Y3, Y3
-	VMOVUPS   constants<>+1472(SB), Y5
+	VMOVUPS   constants<>+1664(SB), Y5
 	VPSHUFB   Y4, Y5, Y4
 	VPADDD    Y3, Y4, Y3
-	VMULPS    96(DI), Y0, Y4
+	VMULPS    96(R8), Y0, Y4
 	VADDPS    Y4, Y4, Y4
-	VMULPS    constants<>+1216(SB), Y4, Y5
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMULPS    constants<>+1408(SB), Y4, Y5
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y5, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
 	VPADDD    Y7, Y6, Y6
-	VPADDD    constants<>+1344(SB), Y6, Y6
+	VPADDD    constants<>+1536(SB), Y6, Y6
 	VCVTDQ2PS Y6, Y6
 	VCMPPS    $0x11, Y6, Y4, Y4
-	VMOVUPS   constants<>+1472(SB), Y6
+	VMOVUPS   constants<>+1664(SB), Y6
 	VPSHUFB   Y5, Y6, Y5
 	VPADDD    Y4, Y5, Y4
 	VPACKSSDW Y2, Y1, Y1
 	VPACKSSDW Y4, Y3, Y2
 	VPACKSSWB Y2, Y1, Y1
-	VPSHUFB   constants<>+224(SB), Y1, Y1
-	VMOVUPS   Y1, 41216(R8)
-	LEAQ      32(R8), R8
-	LEAQ      128(DI), DI
-	DECQ      SI
+	VPSHUFB   constants<>+320(SB), Y1, Y1
+	VMOVUPS   Y1, 16384(R9)
+	LEAQ      32(R9), R9
+	LEAQ      128(R8), R8
+	DECQ      DI
 	JNZ       loop17
-	LEAQ      256(AX), AX
+	LEAQ      256(SI), SI
 	LEAQ      1024(BX), BX
 	LEAQ      32(DX), DX
 	DECQ      CX
@@ -3615,12 +4617,134 @@ loop17:
 	VZEROUPPER
 	RET
 
-// func fitIQ4XSPlain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitIQ4XSPlain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000100, CX
+// func packIQ4NLVectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packIQ4NLVectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
+	MOVQ $0x00000004, CX
 	LEAQ (AX), DX
+	LEAQ (AX), BX
+	LEAQ (AX), SI
+
+loop1:
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16512(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VPSLLD  $0x10, Y0, Y1
+	VORPS   18688(BX), Y1, Y1
+	VMOVUPS Y1, (SI)
+	VPSRLD  $0x10, Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16416(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16544(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 32(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16448(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16576(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 64(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16480(DX), Y1, Y1
+	VMOVUPS constants<>+768(SB), Y2
+	VANDPS  16608(DX), Y2, Y2
+	VPSLLD  $0x04, Y2, Y2
+	VORPS   Y2, Y1, Y1
+	VPSLLD  $0x10, Y1, Y2
+	VORPS   Y0, Y2, Y0
+	VMOVUPS Y0, 96(SI)
+	VPSRLD  $0x10, Y1, Y0
+	VMOVUPS 18720(BX), Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 128(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16640(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16768(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 160(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16672(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16800(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 192(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16704(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16832(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 224(SI)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16736(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16864(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 256(SI)
+	LEAQ    288(SI), SI
+	LEAQ    64(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x00000009, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop2:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 576(CX)
+	VMOVUPS      X1, 144(CX)
+	VEXTRACTF128 $0x01, Y1, 720(CX)
+	VMOVUPS      X4, 288(CX)
+	VEXTRACTF128 $0x01, Y4, 864(CX)
+	VMOVUPS      X0, 432(CX)
+	VEXTRACTF128 $0x01, Y0, 1008(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop2
+	VZEROUPPER
+	RET
+
+// func fitIQ4XSVectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitIQ4XSVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000100, CX
+	LEAQ    (AX), DX
 
 loop1:
 	VMOVUPS (DX), Y0
@@ -3661,8 +4785,8 @@ loop3:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop3
-	VMOVUPS   Y0, 16640(BX)
-	VMOVUPS   Y1, 16672(BX)
+	VMOVUPS   Y0, 19200(BX)
+	VMOVUPS   Y1, 19232(BX)
 	LEAQ      64(BX), BX
 	LEAQ      2048(DX), DX
 	DECQ      CX
@@ -3672,47 +4796,47 @@ loop3:
 	LEAQ      (AX), BX
 
 loop4:
-	VMOVUPS 16640(DX), Y0
-	VDIVPS  constants<>+1120(SB), Y0, Y0
-	VMOVUPS constants<>+96(SB), Y1
+	VMOVUPS 19200(DX), Y0
+	VDIVPS  constants<>+1312(SB), Y0, Y0
+	VMOVUPS constants<>+192(SB), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMULPS  constants<>+1184(SB), Y0, Y0
+	VMULPS  constants<>+1376(SB), Y0, Y0
 	MOVQ    $0x00000010, SI
 	LEAQ    (BX), DI
 
 loop5:
 	VMULPS    (DI), Y0, Y1
 	VMULPS    32(DI), Y0, Y2
-	VMULPS    constants<>+1216(SB), Y1, Y3
-	VMULPS    constants<>+1216(SB), Y2, Y4
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y1, Y3
+	VMULPS    constants<>+1408(SB), Y2, Y4
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y3, Y7, Y3
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y4, Y7, Y4
 	VPADDD    Y3, Y5, Y7
 	VPADDD    Y4, Y6, Y8
-	VPADDD    constants<>+1344(SB), Y7, Y7
-	VPADDD    constants<>+1344(SB), Y8, Y8
+	VPADDD    constants<>+1536(SB), Y7, Y7
+	VPADDD    constants<>+1536(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VCMPPS    $0x11, Y7, Y1, Y1
 	VCMPPS    $0x11, Y8, Y2, Y2
 	VBLENDVPS Y1, Y5, Y3, Y1
 	VBLENDVPS Y2, Y6, Y4, Y2
-	VMOVUPS   Y1, 17152(DI)
-	VMOVUPS   Y2, 17184(DI)
+	VMOVUPS   Y1, 19712(DI)
+	VMOVUPS   Y2, 19744(DI)
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop5
@@ -3733,10 +4857,10 @@ loop6:
 	LEAQ    (BX), DI
 
 loop7:
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17152(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18176(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19712(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20736(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8192(DI), Y4, Y6
@@ -3749,10 +4873,10 @@ loop7:
 	VADDPS    Y9, Y1, Y1
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y5, Y3, Y3
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17184(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18208(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19744(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20768(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8224(DI), Y4, Y6
@@ -3776,64 +4900,64 @@ loop7:
 	VCMPPS    $0x11, Y3, Y6, Y3
 	VANDPS    Y2, Y4, Y2
 	VANDPS    Y3, Y5, Y3
-	VMOVUPS   Y2, 16384(DX)
-	VMOVUPS   Y3, 16416(DX)
+	VMOVUPS   Y2, 18944(DX)
+	VMOVUPS   Y3, 18976(DX)
 	VMULPS    Y0, Y2, Y0
 	VMULPS    Y1, Y3, Y1
-	VMOVUPS   Y0, 16896(DX)
-	VMOVUPS   Y1, 16928(DX)
+	VMOVUPS   Y0, 19456(DX)
+	VMOVUPS   Y1, 19488(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop6
-	VMOVUPS   constants<>+1408(SB), Y0
+	VMOVUPS   constants<>+1600(SB), Y0
 	MOVQ      $0x0000000f, CX
 
 loop8:
-	VADDPS constants<>+1440(SB), Y0, Y1
+	VADDPS constants<>+1632(SB), Y0, Y1
 	MOVQ   $0x00000008, DX
 	LEAQ   (AX), BX
 	LEAQ   (AX), SI
 
 loop9:
-	VDIVPS 16640(BX), Y1, Y2
-	VMULPS constants<>+1184(SB), Y2, Y2
+	VDIVPS 19200(BX), Y1, Y2
+	VMULPS constants<>+1376(SB), Y2, Y2
 	MOVQ   $0x00000010, DI
 	LEAQ   (SI), R8
 
 loop10:
 	VMULPS    (R8), Y2, Y3
 	VMULPS    32(R8), Y2, Y4
-	VMULPS    constants<>+1216(SB), Y3, Y5
-	VMULPS    constants<>+1216(SB), Y4, Y6
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMINPS    constants<>+288(SB), Y6, Y6
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y6, Y6
-	VMOVUPS   constants<>+1280(SB), Y7
+	VMULPS    constants<>+1408(SB), Y3, Y5
+	VMULPS    constants<>+1408(SB), Y4, Y6
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMINPS    constants<>+384(SB), Y6, Y6
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y6, Y6
+	VMOVUPS   constants<>+1472(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
-	VMOVUPS   constants<>+1280(SB), Y8
+	VMOVUPS   constants<>+1472(SB), Y8
 	VPSHUFB   Y6, Y8, Y8
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y5, Y9, Y5
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y6, Y9, Y6
 	VPADDD    Y5, Y7, Y9
 	VPADDD    Y6, Y8, Y10
-	VPADDD    constants<>+1344(SB), Y9, Y9
-	VPADDD    constants<>+1344(SB), Y10, Y10
+	VPADDD    constants<>+1536(SB), Y9, Y9
+	VPADDD    constants<>+1536(SB), Y10, Y10
 	VCVTDQ2PS Y9, Y9
 	VCVTDQ2PS Y10, Y10
 	VCMPPS    $0x11, Y9, Y3, Y3
 	VCMPPS    $0x11, Y10, Y4, Y4
 	VBLENDVPS Y3, Y7, Y5, Y3
 	VBLENDVPS Y4, Y8, Y6, Y4
-	VMOVUPS   Y3, 17152(R8)
-	VMOVUPS   Y4, 17184(R8)
+	VMOVUPS   Y3, 19712(R8)
+	VMOVUPS   Y4, 19744(R8)
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop10
@@ -3854,10 +4978,10 @@ loop11:
 	LEAQ    (BX), R8
 
 loop12:
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17152(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18176(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19712(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20736(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8192(R8), Y5, Y7
@@ -3870,10 +4994,10 @@ loop12:
 	VADDPS    Y10, Y2, Y2
 	VADDPS    Y5, Y3, Y3
 	VADDPS    Y6, Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17184(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18208(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19744(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20768(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8224(R8), Y5, Y7
@@ -3889,8 +5013,8 @@ loop12:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop12
-	VMULPS    16896(SI), Y3, Y5
-	VMULPS    16928(SI), Y4, Y6
+	VMULPS    19456(SI), Y3, Y5
+	VMULPS    19488(SI), Y4, Y6
 	VMULPS    Y1, Y1, Y7
 	VMULPS    Y2, Y2, Y8
 	VCMPPS    $0x11, Y7, Y5, Y5
@@ -3903,25 +5027,25 @@ loop12:
 	VANDPS    Y8, Y6, Y6
 	VDIVPS    Y3, Y1, Y3
 	VDIVPS    Y4, Y2, Y4
-	VMOVUPS   16384(SI), Y7
+	VMOVUPS   18944(SI), Y7
 	VBLENDVPS Y5, Y3, Y7, Y7
-	VMOVUPS   16416(SI), Y8
+	VMOVUPS   18976(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y8
-	VMOVUPS   Y7, 16384(SI)
-	VMOVUPS   Y8, 16416(SI)
+	VMOVUPS   Y7, 18944(SI)
+	VMOVUPS   Y8, 18976(SI)
 	VMULPS    Y1, Y3, Y1
 	VMULPS    Y2, Y4, Y2
-	VMOVUPS   16896(SI), Y3
+	VMOVUPS   19456(SI), Y3
 	VBLENDVPS Y5, Y1, Y3, Y1
-	VMOVUPS   16928(SI), Y3
+	VMOVUPS   19488(SI), Y3
 	VBLENDVPS Y6, Y2, Y3, Y2
-	VMOVUPS   Y1, 16896(SI)
-	VMOVUPS   Y2, 16928(SI)
+	VMOVUPS   Y1, 19456(SI)
+	VMOVUPS   Y2, 19488(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop11
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VADDPS    constants<>+192(SB), Y0, Y0
 	DECQ      CX
 	JNZ       loop8
 	MOVQ      $0x00000008, CX
@@ -3929,10 +5053,10 @@ loop12:
 
 loop13:
 	VMOVUPS constants<>+32(SB), Y0
-	VANDPS  16640(DX), Y0, Y0
-	VCMPPS  $0x11, constants<>+320(SB), Y0, Y0
-	VANDNPS 16384(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VANDPS  19200(DX), Y0, Y0
+	VCMPPS  $0x11, constants<>+416(SB), Y0, Y0
+	VANDNPS 18944(DX), Y0, Y0
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop13
@@ -3942,7 +5066,7 @@ loop13:
 	LEAQ    (AX), DX
 
 loop14:
-	VMOVUPS   16384(DX), Y2
+	VMOVUPS   18944(DX), Y2
 	VANDPS    constants<>+32(SB), Y2, Y3
 	VCMPPS    $0x11, Y3, Y1, Y4
 	VBLENDVPS Y4, Y2, Y0, Y0
@@ -3952,12 +5076,18 @@ loop14:
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop14
-	VMULPS    constants<>+1536(SB), Y0, Y0
+	VMULPS    constants<>+1728(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X1
 	VPMOVZXWD X1, Y2
-	VMOVUPS   Y2, 43520(AX)
+	VMOVUPS   Y2, 18688(AX)
+	VMOVUPS   43264(AX), Y3
+	VANDPS    constants<>+96(SB), Y2, Y2
+	VPADDD    constants<>+128(SB), Y2, Y2
+	VANDPS    constants<>+160(SB), Y2, Y2
+	VPMAXUD   Y2, Y3, Y3
+	VMOVUPS   Y3, 43264(AX)
 	VCVTPH2PS X1, Y1
-	VMOVUPS   constants<>+96(SB), Y1
+	VMOVUPS   constants<>+192(SB), Y1
 	VDIVPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y2
 	VANDNPS   Y1, Y2, Y1
@@ -3965,13 +5095,13 @@ loop14:
 	LEAQ      (AX), DX
 
 loop15:
-	VMULPS  16384(DX), Y1, Y2
-	VADDPS  constants<>+480(SB), Y2, Y2
-	VANDPS  constants<>+512(SB), Y2, Y2
-	VPADDD  constants<>+544(SB), Y2, Y2
-	VPMAXSD constants<>+1568(SB), Y2, Y2
-	VPMINSD constants<>+736(SB), Y2, Y2
-	VMOVUPS Y2, 25344(DX)
+	VMULPS  18944(DX), Y1, Y2
+	VADDPS  constants<>+576(SB), Y2, Y2
+	VANDPS  constants<>+608(SB), Y2, Y2
+	VPADDD  constants<>+640(SB), Y2, Y2
+	VPMAXSD constants<>+1760(SB), Y2, Y2
+	VPMINSD constants<>+864(SB), Y2, Y2
+	VMOVUPS Y2, 27904(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop15
@@ -3980,19 +5110,19 @@ loop15:
 	LEAQ    (AX), BX
 
 loop16:
-	VMOVUPS   constants<>+1600(SB), Y1
-	VPADDD    25344(DX), Y1, Y1
-	VMOVUPS   constants<>+1600(SB), Y2
-	VPADDD    25376(DX), Y2, Y2
-	VMOVUPS   constants<>+1600(SB), Y3
-	VPADDD    25408(DX), Y3, Y3
-	VMOVUPS   constants<>+1600(SB), Y4
-	VPADDD    25440(DX), Y4, Y4
+	VMOVUPS   constants<>+1792(SB), Y1
+	VPADDD    27904(DX), Y1, Y1
+	VMOVUPS   constants<>+1792(SB), Y2
+	VPADDD    27936(DX), Y2, Y2
+	VMOVUPS   constants<>+1792(SB), Y3
+	VPADDD    27968(DX), Y3, Y3
+	VMOVUPS   constants<>+1792(SB), Y4
+	VPADDD    28000(DX), Y4, Y4
 	VPACKSSDW Y2, Y1, Y1
 	VPACKSSDW Y4, Y3, Y2
 	VPACKSSWB Y2, Y1, Y1
-	VPSHUFB   constants<>+224(SB), Y1, Y1
-	VMOVUPS   Y1, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y1, Y1
+	VMOVUPS   Y1, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -4005,9 +5135,9 @@ loop16:
 	LEAQ (AX), AX
 
 loop17:
-	VCVTDQ2PS 25344(DX), Y1
+	VCVTDQ2PS 27904(DX), Y1
 	VMULPS    Y0, Y1, Y1
-	VMOVUPS   constants<>+96(SB), Y2
+	VMOVUPS   constants<>+192(SB), Y2
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y1
 	VANDNPS   Y2, Y1, Y1
@@ -4018,81 +5148,81 @@ loop17:
 loop18:
 	VMULPS    (DI), Y1, Y2
 	VADDPS    Y2, Y2, Y2
-	VMULPS    constants<>+1216(SB), Y2, Y3
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VMOVUPS   constants<>+1280(SB), Y4
+	VMULPS    constants<>+1408(SB), Y2, Y3
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VMOVUPS   constants<>+1472(SB), Y4
 	VPSHUFB   Y3, Y4, Y4
-	VMOVUPS   constants<>+1312(SB), Y5
+	VMOVUPS   constants<>+1504(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
 	VPADDD    Y5, Y4, Y4
-	VPADDD    constants<>+1344(SB), Y4, Y4
+	VPADDD    constants<>+1536(SB), Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VCMPPS    $0x11, Y4, Y2, Y2
-	VMOVUPS   constants<>+1472(SB), Y4
+	VMOVUPS   constants<>+1664(SB), Y4
 	VPSHUFB   Y3, Y4, Y3
 	VPADDD    Y2, Y3, Y2
 	VMULPS    32(DI), Y1, Y3
 	VADDPS    Y3, Y3, Y3
-	VMULPS    constants<>+1216(SB), Y3, Y4
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y3, Y4
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y4, Y5, Y5
-	VMOVUPS   constants<>+1312(SB), Y6
+	VMOVUPS   constants<>+1504(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
 	VPADDD    Y6, Y5, Y5
-	VPADDD    constants<>+1344(SB), Y5, Y5
+	VPADDD    constants<>+1536(SB), Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VCMPPS    $0x11, Y5, Y3, Y3
-	VMOVUPS   constants<>+1472(SB), Y5
+	VMOVUPS   constants<>+1664(SB), Y5
 	VPSHUFB   Y4, Y5, Y4
 	VPADDD    Y3, Y4, Y3
 	VMULPS    64(DI), Y1, Y4
 	VADDPS    Y4, Y4, Y4
-	VMULPS    constants<>+1216(SB), Y4, Y5
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMULPS    constants<>+1408(SB), Y4, Y5
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y5, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
 	VPADDD    Y7, Y6, Y6
-	VPADDD    constants<>+1344(SB), Y6, Y6
+	VPADDD    constants<>+1536(SB), Y6, Y6
 	VCVTDQ2PS Y6, Y6
 	VCMPPS    $0x11, Y6, Y4, Y4
-	VMOVUPS   constants<>+1472(SB), Y6
+	VMOVUPS   constants<>+1664(SB), Y6
 	VPSHUFB   Y5, Y6, Y5
 	VPADDD    Y4, Y5, Y4
 	VMULPS    96(DI), Y1, Y5
 	VADDPS    Y5, Y5, Y5
-	VMULPS    constants<>+1216(SB), Y5, Y6
-	VMINPS    constants<>+288(SB), Y6, Y6
-	VMAXPS    constants<>+256(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VPADDD    constants<>+1248(SB), Y6, Y6
-	VMOVUPS   constants<>+1280(SB), Y7
+	VMULPS    constants<>+1408(SB), Y5, Y6
+	VMINPS    constants<>+384(SB), Y6, Y6
+	VMAXPS    constants<>+352(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VPADDD    constants<>+1440(SB), Y6, Y6
+	VMOVUPS   constants<>+1472(SB), Y7
 	VPSHUFB   Y6, Y7, Y7
-	VMOVUPS   constants<>+1312(SB), Y8
+	VMOVUPS   constants<>+1504(SB), Y8
 	VPSHUFB   Y6, Y8, Y8
 	VPADDD    Y8, Y7, Y7
-	VPADDD    constants<>+1344(SB), Y7, Y7
+	VPADDD    constants<>+1536(SB), Y7, Y7
 	VCVTDQ2PS Y7, Y7
 	VCMPPS    $0x11, Y7, Y5, Y5
-	VMOVUPS   constants<>+1472(SB), Y7
+	VMOVUPS   constants<>+1664(SB), Y7
 	VPSHUFB   Y6, Y7, Y6
 	VPADDD    Y5, Y6, Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -4105,10 +5235,12 @@ loop18:
 	VZEROUPPER
 	RET
 
-// func fitIQ4XSWeighted(t uintptr)
+// func fitWeightedIQ4XSVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitIQ4XSWeighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedIQ4XSVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	VMOVUPS constants<>+0(SB), Y0
@@ -4125,7 +5257,7 @@ loop1:
 	LEAQ    64(DX), DX
 	DECQ    CX
 	JNZ     loop1
-	VMULPS  constants<>+1632(SB), Y0, Y0
+	VMULPS  constants<>+1824(SB), Y0, Y0
 	MOVQ    $0x00000100, CX
 	LEAQ    (AX), DX
 
@@ -4171,8 +5303,8 @@ loop4:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop4
-	VMOVUPS   Y0, 16640(BX)
-	VMOVUPS   Y1, 16672(BX)
+	VMOVUPS   Y0, 19200(BX)
+	VMOVUPS   Y1, 19232(BX)
 	LEAQ      64(BX), BX
 	LEAQ      2048(DX), DX
 	DECQ      CX
@@ -4182,47 +5314,47 @@ loop4:
 	LEAQ      (AX), BX
 
 loop5:
-	VMOVUPS 16640(DX), Y0
-	VDIVPS  constants<>+1120(SB), Y0, Y0
-	VMOVUPS constants<>+96(SB), Y1
+	VMOVUPS 19200(DX), Y0
+	VDIVPS  constants<>+1312(SB), Y0, Y0
+	VMOVUPS constants<>+192(SB), Y1
 	VDIVPS  Y0, Y1, Y0
-	VMULPS  constants<>+1184(SB), Y0, Y0
+	VMULPS  constants<>+1376(SB), Y0, Y0
 	MOVQ    $0x00000010, SI
 	LEAQ    (BX), DI
 
 loop6:
 	VMULPS    (DI), Y0, Y1
 	VMULPS    32(DI), Y0, Y2
-	VMULPS    constants<>+1216(SB), Y1, Y3
-	VMULPS    constants<>+1216(SB), Y2, Y4
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y1, Y3
+	VMULPS    constants<>+1408(SB), Y2, Y4
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y3, Y7, Y3
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y4, Y7, Y4
 	VPADDD    Y3, Y5, Y7
 	VPADDD    Y4, Y6, Y8
-	VPADDD    constants<>+1344(SB), Y7, Y7
-	VPADDD    constants<>+1344(SB), Y8, Y8
+	VPADDD    constants<>+1536(SB), Y7, Y7
+	VPADDD    constants<>+1536(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VCMPPS    $0x11, Y7, Y1, Y1
 	VCMPPS    $0x11, Y8, Y2, Y2
 	VBLENDVPS Y1, Y5, Y3, Y1
 	VBLENDVPS Y2, Y6, Y4, Y2
-	VMOVUPS   Y1, 17152(DI)
-	VMOVUPS   Y2, 17184(DI)
+	VMOVUPS   Y1, 19712(DI)
+	VMOVUPS   Y2, 19744(DI)
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop6
@@ -4243,10 +5375,10 @@ loop7:
 	LEAQ    (BX), DI
 
 loop8:
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17152(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18176(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19712(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20736(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8192(DI), Y4, Y6
@@ -4259,10 +5391,10 @@ loop8:
 	VADDPS    Y9, Y1, Y1
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y5, Y3, Y3
-	VMOVUPS   constants<>+1376(SB), Y4
-	VPADDD    17184(DI), Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    18208(DI), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y4
+	VPADDD    19744(DI), Y4, Y4
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    20768(DI), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    8224(DI), Y4, Y6
@@ -4286,64 +5418,64 @@ loop8:
 	VCMPPS    $0x11, Y3, Y6, Y3
 	VANDPS    Y2, Y4, Y2
 	VANDPS    Y3, Y5, Y3
-	VMOVUPS   Y2, 16384(DX)
-	VMOVUPS   Y3, 16416(DX)
+	VMOVUPS   Y2, 18944(DX)
+	VMOVUPS   Y3, 18976(DX)
 	VMULPS    Y0, Y2, Y0
 	VMULPS    Y1, Y3, Y1
-	VMOVUPS   Y0, 16896(DX)
-	VMOVUPS   Y1, 16928(DX)
+	VMOVUPS   Y0, 19456(DX)
+	VMOVUPS   Y1, 19488(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop7
-	VMOVUPS   constants<>+1408(SB), Y0
+	VMOVUPS   constants<>+1600(SB), Y0
 	MOVQ      $0x0000000f, CX
 
 loop9:
-	VADDPS constants<>+1440(SB), Y0, Y1
+	VADDPS constants<>+1632(SB), Y0, Y1
 	MOVQ   $0x00000008, DX
 	LEAQ   (AX), BX
 	LEAQ   (AX), SI
 
 loop10:
-	VDIVPS 16640(BX), Y1, Y2
-	VMULPS constants<>+1184(SB), Y2, Y2
+	VDIVPS 19200(BX), Y1, Y2
+	VMULPS constants<>+1376(SB), Y2, Y2
 	MOVQ   $0x00000010, DI
 	LEAQ   (SI), R8
 
 loop11:
 	VMULPS    (R8), Y2, Y3
 	VMULPS    32(R8), Y2, Y4
-	VMULPS    constants<>+1216(SB), Y3, Y5
-	VMULPS    constants<>+1216(SB), Y4, Y6
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMINPS    constants<>+288(SB), Y6, Y6
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y6, Y6
-	VMOVUPS   constants<>+1280(SB), Y7
+	VMULPS    constants<>+1408(SB), Y3, Y5
+	VMULPS    constants<>+1408(SB), Y4, Y6
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMINPS    constants<>+384(SB), Y6, Y6
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y6, Y6
+	VMOVUPS   constants<>+1472(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
-	VMOVUPS   constants<>+1280(SB), Y8
+	VMOVUPS   constants<>+1472(SB), Y8
 	VPSHUFB   Y6, Y8, Y8
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y5, Y9, Y5
-	VMOVUPS   constants<>+1312(SB), Y9
+	VMOVUPS   constants<>+1504(SB), Y9
 	VPSHUFB   Y6, Y9, Y6
 	VPADDD    Y5, Y7, Y9
 	VPADDD    Y6, Y8, Y10
-	VPADDD    constants<>+1344(SB), Y9, Y9
-	VPADDD    constants<>+1344(SB), Y10, Y10
+	VPADDD    constants<>+1536(SB), Y9, Y9
+	VPADDD    constants<>+1536(SB), Y10, Y10
 	VCVTDQ2PS Y9, Y9
 	VCVTDQ2PS Y10, Y10
 	VCMPPS    $0x11, Y9, Y3, Y3
 	VCMPPS    $0x11, Y10, Y4, Y4
 	VBLENDVPS Y3, Y7, Y5, Y3
 	VBLENDVPS Y4, Y8, Y6, Y4
-	VMOVUPS   Y3, 17152(R8)
-	VMOVUPS   Y4, 17184(R8)
+	VMOVUPS   Y3, 19712(R8)
+	VMOVUPS   Y4, 19744(R8)
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop11
@@ -4364,10 +5496,10 @@ loop12:
 	LEAQ    (BX), R8
 
 loop13:
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17152(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18176(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19712(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20736(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8192(R8), Y5, Y7
@@ -4380,10 +5512,10 @@ loop13:
 	VADDPS    Y10, Y2, Y2
 	VADDPS    Y5, Y3, Y3
 	VADDPS    Y6, Y4, Y4
-	VMOVUPS   constants<>+1376(SB), Y5
-	VPADDD    17184(R8), Y5, Y5
-	VMOVUPS   constants<>+1376(SB), Y6
-	VPADDD    18208(R8), Y6, Y6
+	VMOVUPS   constants<>+1568(SB), Y5
+	VPADDD    19744(R8), Y5, Y5
+	VMOVUPS   constants<>+1568(SB), Y6
+	VPADDD    20768(R8), Y6, Y6
 	VCVTDQ2PS Y5, Y5
 	VCVTDQ2PS Y6, Y6
 	VMULPS    8224(R8), Y5, Y7
@@ -4399,8 +5531,8 @@ loop13:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop13
-	VMULPS    16896(SI), Y3, Y5
-	VMULPS    16928(SI), Y4, Y6
+	VMULPS    19456(SI), Y3, Y5
+	VMULPS    19488(SI), Y4, Y6
 	VMULPS    Y1, Y1, Y7
 	VMULPS    Y2, Y2, Y8
 	VCMPPS    $0x11, Y7, Y5, Y5
@@ -4413,25 +5545,25 @@ loop13:
 	VANDPS    Y8, Y6, Y6
 	VDIVPS    Y3, Y1, Y3
 	VDIVPS    Y4, Y2, Y4
-	VMOVUPS   16384(SI), Y7
+	VMOVUPS   18944(SI), Y7
 	VBLENDVPS Y5, Y3, Y7, Y7
-	VMOVUPS   16416(SI), Y8
+	VMOVUPS   18976(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y8
-	VMOVUPS   Y7, 16384(SI)
-	VMOVUPS   Y8, 16416(SI)
+	VMOVUPS   Y7, 18944(SI)
+	VMOVUPS   Y8, 18976(SI)
 	VMULPS    Y1, Y3, Y1
 	VMULPS    Y2, Y4, Y2
-	VMOVUPS   16896(SI), Y3
+	VMOVUPS   19456(SI), Y3
 	VBLENDVPS Y5, Y1, Y3, Y1
-	VMOVUPS   16928(SI), Y3
+	VMOVUPS   19488(SI), Y3
 	VBLENDVPS Y6, Y2, Y3, Y2
-	VMOVUPS   Y1, 16896(SI)
-	VMOVUPS   Y2, 16928(SI)
+	VMOVUPS   Y1, 19456(SI)
+	VMOVUPS   Y2, 19488(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop12
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VADDPS    constants<>+192(SB), Y0, Y0
 	DECQ      CX
 	JNZ       loop9
 	MOVQ      $0x00000008, CX
@@ -4439,10 +5571,10 @@ loop13:
 
 loop14:
 	VMOVUPS constants<>+32(SB), Y0
-	VANDPS  16640(DX), Y0, Y0
-	VCMPPS  $0x11, constants<>+320(SB), Y0, Y0
-	VANDNPS 16384(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VANDPS  19200(DX), Y0, Y0
+	VCMPPS  $0x11, constants<>+416(SB), Y0, Y0
+	VANDNPS 18944(DX), Y0, Y0
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop14
@@ -4452,7 +5584,7 @@ loop14:
 	LEAQ    (AX), DX
 
 loop15:
-	VMOVUPS   16384(DX), Y2
+	VMOVUPS   18944(DX), Y2
 	VANDPS    constants<>+32(SB), Y2, Y3
 	VCMPPS    $0x11, Y3, Y1, Y4
 	VBLENDVPS Y4, Y2, Y0, Y0
@@ -4462,12 +5594,18 @@ loop15:
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop15
-	VMULPS    constants<>+1536(SB), Y0, Y0
+	VMULPS    constants<>+1728(SB), Y0, Y0
 	VCVTPS2PH $0x00, Y0, X1
 	VPMOVZXWD X1, Y2
-	VMOVUPS   Y2, 43520(AX)
+	VMOVUPS   Y2, 18688(AX)
+	VMOVUPS   43264(AX), Y3
+	VANDPS    constants<>+96(SB), Y2, Y2
+	VPADDD    constants<>+128(SB), Y2, Y2
+	VANDPS    constants<>+160(SB), Y2, Y2
+	VPMAXUD   Y2, Y3, Y3
+	VMOVUPS   Y3, 43264(AX)
 	VCVTPH2PS X1, Y1
-	VMOVUPS   constants<>+96(SB), Y1
+	VMOVUPS   constants<>+192(SB), Y1
 	VDIVPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y2
 	VANDNPS   Y1, Y2, Y1
@@ -4475,13 +5613,13 @@ loop15:
 	LEAQ      (AX), DX
 
 loop16:
-	VMULPS  16384(DX), Y1, Y2
-	VADDPS  constants<>+480(SB), Y2, Y2
-	VANDPS  constants<>+512(SB), Y2, Y2
-	VPADDD  constants<>+544(SB), Y2, Y2
-	VPMAXSD constants<>+1568(SB), Y2, Y2
-	VPMINSD constants<>+736(SB), Y2, Y2
-	VMOVUPS Y2, 25344(DX)
+	VMULPS  18944(DX), Y1, Y2
+	VADDPS  constants<>+576(SB), Y2, Y2
+	VANDPS  constants<>+608(SB), Y2, Y2
+	VPADDD  constants<>+640(SB), Y2, Y2
+	VPMAXSD constants<>+1760(SB), Y2, Y2
+	VPMINSD constants<>+864(SB), Y2, Y2
+	VMOVUPS Y2, 27904(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop16
@@ -4490,19 +5628,19 @@ loop16:
 	LEAQ    (AX), BX
 
 loop17:
-	VMOVUPS   constants<>+1600(SB), Y1
-	VPADDD    25344(DX), Y1, Y1
-	VMOVUPS   constants<>+1600(SB), Y2
-	VPADDD    25376(DX), Y2, Y2
-	VMOVUPS   constants<>+1600(SB), Y3
-	VPADDD    25408(DX), Y3, Y3
-	VMOVUPS   constants<>+1600(SB), Y4
-	VPADDD    25440(DX), Y4, Y4
+	VMOVUPS   constants<>+1792(SB), Y1
+	VPADDD    27904(DX), Y1, Y1
+	VMOVUPS   constants<>+1792(SB), Y2
+	VPADDD    27936(DX), Y2, Y2
+	VMOVUPS   constants<>+1792(SB), Y3
+	VPADDD    27968(DX), Y3, Y3
+	VMOVUPS   constants<>+1792(SB), Y4
+	VPADDD    28000(DX), Y4, Y4
 	VPACKSSDW Y2, Y1, Y1
 	VPACKSSDW Y4, Y3, Y2
 	VPACKSSWB Y2, Y1, Y1
-	VPSHUFB   constants<>+224(SB), Y1, Y1
-	VMOVUPS   Y1, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y1, Y1
+	VMOVUPS   Y1, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -4515,9 +5653,9 @@ loop17:
 	LEAQ (AX), AX
 
 loop18:
-	VCVTDQ2PS 25344(DX), Y1
+	VCVTDQ2PS 27904(DX), Y1
 	VMULPS    Y0, Y1, Y1
-	VMOVUPS   constants<>+96(SB), Y2
+	VMOVUPS   constants<>+192(SB), Y2
 	VDIVPS    Y1, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y1
 	VANDNPS   Y2, Y1, Y1
@@ -4528,81 +5666,81 @@ loop18:
 loop19:
 	VMULPS    (DI), Y1, Y2
 	VADDPS    Y2, Y2, Y2
-	VMULPS    constants<>+1216(SB), Y2, Y3
-	VMINPS    constants<>+288(SB), Y3, Y3
-	VMAXPS    constants<>+256(SB), Y3, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VPADDD    constants<>+1248(SB), Y3, Y3
-	VMOVUPS   constants<>+1280(SB), Y4
+	VMULPS    constants<>+1408(SB), Y2, Y3
+	VMINPS    constants<>+384(SB), Y3, Y3
+	VMAXPS    constants<>+352(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VPADDD    constants<>+1440(SB), Y3, Y3
+	VMOVUPS   constants<>+1472(SB), Y4
 	VPSHUFB   Y3, Y4, Y4
-	VMOVUPS   constants<>+1312(SB), Y5
+	VMOVUPS   constants<>+1504(SB), Y5
 	VPSHUFB   Y3, Y5, Y5
 	VPADDD    Y5, Y4, Y4
-	VPADDD    constants<>+1344(SB), Y4, Y4
+	VPADDD    constants<>+1536(SB), Y4, Y4
 	VCVTDQ2PS Y4, Y4
 	VCMPPS    $0x11, Y4, Y2, Y2
-	VMOVUPS   constants<>+1472(SB), Y4
+	VMOVUPS   constants<>+1664(SB), Y4
 	VPSHUFB   Y3, Y4, Y3
 	VPADDD    Y2, Y3, Y2
 	VMULPS    32(DI), Y1, Y3
 	VADDPS    Y3, Y3, Y3
-	VMULPS    constants<>+1216(SB), Y3, Y4
-	VMINPS    constants<>+288(SB), Y4, Y4
-	VMAXPS    constants<>+256(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VPADDD    constants<>+1248(SB), Y4, Y4
-	VMOVUPS   constants<>+1280(SB), Y5
+	VMULPS    constants<>+1408(SB), Y3, Y4
+	VMINPS    constants<>+384(SB), Y4, Y4
+	VMAXPS    constants<>+352(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VPADDD    constants<>+1440(SB), Y4, Y4
+	VMOVUPS   constants<>+1472(SB), Y5
 	VPSHUFB   Y4, Y5, Y5
-	VMOVUPS   constants<>+1312(SB), Y6
+	VMOVUPS   constants<>+1504(SB), Y6
 	VPSHUFB   Y4, Y6, Y6
 	VPADDD    Y6, Y5, Y5
-	VPADDD    constants<>+1344(SB), Y5, Y5
+	VPADDD    constants<>+1536(SB), Y5, Y5
 	VCVTDQ2PS Y5, Y5
 	VCMPPS    $0x11, Y5, Y3, Y3
-	VMOVUPS   constants<>+1472(SB), Y5
+	VMOVUPS   constants<>+1664(SB), Y5
 	VPSHUFB   Y4, Y5, Y4
 	VPADDD    Y3, Y4, Y3
 	VMULPS    64(DI), Y1, Y4
 	VADDPS    Y4, Y4, Y4
-	VMULPS    constants<>+1216(SB), Y4, Y5
-	VMINPS    constants<>+288(SB), Y5, Y5
-	VMAXPS    constants<>+256(SB), Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VPADDD    constants<>+1248(SB), Y5, Y5
-	VMOVUPS   constants<>+1280(SB), Y6
+	VMULPS    constants<>+1408(SB), Y4, Y5
+	VMINPS    constants<>+384(SB), Y5, Y5
+	VMAXPS    constants<>+352(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VPADDD    constants<>+1440(SB), Y5, Y5
+	VMOVUPS   constants<>+1472(SB), Y6
 	VPSHUFB   Y5, Y6, Y6
-	VMOVUPS   constants<>+1312(SB), Y7
+	VMOVUPS   constants<>+1504(SB), Y7
 	VPSHUFB   Y5, Y7, Y7
 	VPADDD    Y7, Y6, Y6
-	VPADDD    constants<>+1344(SB), Y6, Y6
+	VPADDD    constants<>+1536(SB), Y6, Y6
 	VCVTDQ2PS Y6, Y6
 	VCMPPS    $0x11, Y6, Y4, Y4
-	VMOVUPS   constants<>+1472(SB), Y6
+	VMOVUPS   constants<>+1664(SB), Y6
 	VPSHUFB   Y5, Y6, Y5
 	VPADDD    Y4, Y5, Y4
 	VMULPS    96(DI), Y1, Y5
 	VADDPS    Y5, Y5, Y5
-	VMULPS    constants<>+1216(SB), Y5, Y6
-	VMINPS    constants<>+288(SB), Y6, Y6
-	VMAXPS    constants<>+256(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VPADDD    constants<>+1248(SB), Y6, Y6
-	VMOVUPS   constants<>+1280(SB), Y7
+	VMULPS    constants<>+1408(SB), Y5, Y6
+	VMINPS    constants<>+384(SB), Y6, Y6
+	VMAXPS    constants<>+352(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VPADDD    constants<>+1440(SB), Y6, Y6
+	VMOVUPS   constants<>+1472(SB), Y7
 	VPSHUFB   Y6, Y7, Y7
-	VMOVUPS   constants<>+1312(SB), Y8
+	VMOVUPS   constants<>+1504(SB), Y8
 	VPSHUFB   Y6, Y8, Y8
 	VPADDD    Y8, Y7, Y7
-	VPADDD    constants<>+1344(SB), Y7, Y7
+	VPADDD    constants<>+1536(SB), Y7, Y7
 	VCVTDQ2PS Y7, Y7
 	VCMPPS    $0x11, Y7, Y5, Y5
-	VMOVUPS   constants<>+1472(SB), Y7
+	VMOVUPS   constants<>+1664(SB), Y7
 	VPSHUFB   Y6, Y7, Y6
 	VPADDD    Y5, Y6, Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -4615,12 +5753,142 @@ loop19:
 	VZEROUPPER
 	RET
 
-// func fitQ2KPlain(t uintptr)
+// func packIQ4XSVectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packIQ4XSVectors(SB), NOSPLIT, $0-16
+	MOVQ    t+8(FP), AX
+	VMOVUPS constants<>+1856(SB), Y0
+	VANDPS  18432(AX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VPSRLD  $0x06, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1888(SB), Y0, Y0
+	VPSRLD  $0x0c, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1920(SB), Y0, Y0
+	VPSLLD  $0x00, Y0, Y0
+	VORPS   constants<>+0(SB), Y0, Y0
+	VMOVUPS constants<>+1856(SB), Y1
+	VANDPS  18464(AX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y1
+	VPSRLD  $0x06, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1888(SB), Y1, Y1
+	VPSRLD  $0x0c, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1920(SB), Y1, Y1
+	VPSLLD  $0x08, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VPSLLD  $0x10, Y0, Y0
+	VORPS   18688(AX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  18432(AX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1952(SB), Y0, Y0
+	VPSRLD  $0x08, Y0, Y1
+	VORPS   Y1, Y0, Y0
+	VANDPS  constants<>+1984(SB), Y0, Y0
+	VPSLLD  $0x00, Y0, Y0
+	VORPS   constants<>+0(SB), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  18464(AX), Y1, Y1
+	VPSRLD  $0x04, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1952(SB), Y1, Y1
+	VPSRLD  $0x08, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VANDPS  constants<>+1984(SB), Y1, Y1
+	VPSLLD  $0x10, Y1, Y1
+	VORPS   Y0, Y1, Y0
+	VMOVUPS Y0, 32(AX)
+	MOVQ    $0x00000008, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
+
+loop1:
+	MOVQ $0x00000004, SI
+	LEAQ (DX), DI
+	LEAQ (BX), R8
+
+loop2:
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DI), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16512(DI), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 64(R8)
+	LEAQ    32(R8), R8
+	LEAQ    32(DI), DI
+	DECQ    SI
+	JNZ     loop2
+	LEAQ    128(BX), BX
+	LEAQ    256(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x00000008, DX
+	LEAQ    (AX), BX
+	LEAQ    (CX), SI
+
+loop3:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (SI)
+	VEXTRACTF128 $0x01, Y3, 544(SI)
+	VMOVUPS      X1, 136(SI)
+	VEXTRACTF128 $0x01, Y1, 680(SI)
+	VMOVUPS      X4, 272(SI)
+	VEXTRACTF128 $0x01, Y4, 816(SI)
+	VMOVUPS      X0, 408(SI)
+	VEXTRACTF128 $0x01, Y0, 952(SI)
+	LEAQ         16(SI), SI
+	LEAQ         128(BX), BX
+	DECQ         DX
+	JNZ          loop3
+	VMOVUPS      960(AX), Y0
+	VUNPCKLPS    992(AX), Y0, Y0
+	VMOVUPS      960(AX), Y1
+	VUNPCKHPS    992(AX), Y1, Y1
+	VMOVUPS      1024(AX), Y2
+	VUNPCKLPS    1056(AX), Y2, Y2
+	VMOVUPS      1024(AX), Y3
+	VUNPCKHPS    1056(AX), Y3, Y3
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VUNPCKLPD    Y3, Y1, Y2
+	VUNPCKHPD    Y3, Y1, Y1
+	VMOVUPS      X4, 120(CX)
+	VEXTRACTF128 $0x01, Y4, 664(CX)
+	VMOVUPS      X0, 256(CX)
+	VEXTRACTF128 $0x01, Y0, 800(CX)
+	VMOVUPS      X2, 392(CX)
+	VEXTRACTF128 $0x01, Y2, 936(CX)
+	VMOVUPS      X1, 528(CX)
+	VEXTRACTF128 $0x01, Y1, 1072(CX)
+	VZEROUPPER
+	RET
+
+// func fitQ2KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ2KPlain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000100, CX
-	LEAQ (AX), DX
+TEXT ·fitQ2KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000100, CX
+	LEAQ    (AX), DX
 
 loop1:
 	VMOVUPS (DX), Y0
@@ -4636,10 +5904,10 @@ loop1:
 	LEAQ (AX), BX
 
 loop2:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000010, SI
 	LEAQ    (BX), DI
 
@@ -4655,10 +5923,10 @@ loop3:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop3
-	VMOVUPS Y0, 26624(DX)
-	VMOVUPS Y1, 26656(DX)
-	VMOVUPS Y2, 28672(DX)
-	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y0, 29184(DX)
+	VMOVUPS Y1, 29216(DX)
+	VMOVUPS Y2, 31232(DX)
+	VMOVUPS Y3, 31264(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 512(BX), Y1
 	VMOVUPS (BX), Y2
@@ -4690,32 +5958,32 @@ loop4:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+1664(SB), Y10
+	VMOVUPS constants<>+2016(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+1664(SB), Y10
+	VMOVUPS constants<>+2016(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 27136(DX)
-	VMOVUPS Y1, 27168(DX)
-	VMOVUPS Y2, 27648(DX)
-	VMOVUPS Y3, 27680(DX)
-	VMOVUPS Y6, 28160(DX)
-	VMOVUPS Y7, 28192(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 25088(DX)
-	VMOVUPS Y5, 25120(DX)
-	VMOVUPS Y8, 25600(DX)
-	VMOVUPS Y9, 25632(DX)
-	VMOVUPS Y4, 26112(DX)
-	VMOVUPS Y5, 26144(DX)
+	VMOVUPS Y0, 29696(DX)
+	VMOVUPS Y1, 29728(DX)
+	VMOVUPS Y2, 30208(DX)
+	VMOVUPS Y3, 30240(DX)
+	VMOVUPS Y6, 30720(DX)
+	VMOVUPS Y7, 30752(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27648(DX)
+	VMOVUPS Y5, 27680(DX)
+	VMOVUPS Y8, 28160(DX)
+	VMOVUPS Y9, 28192(DX)
+	VMOVUPS Y4, 28672(DX)
+	VMOVUPS Y5, 28704(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000008, SI
@@ -4728,16 +5996,16 @@ loop5:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+1696(SB), Y2, Y2
-	VPMINSD   constants<>+1696(SB), Y3, Y3
+	VPMINSD   constants<>+2048(SB), Y2, Y2
+	VPMINSD   constants<>+2048(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -4758,16 +6026,16 @@ loop5:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+1696(SB), Y2, Y2
-	VPMINSD   constants<>+1696(SB), Y3, Y3
+	VPMINSD   constants<>+2048(SB), Y2, Y2
+	VPMINSD   constants<>+2048(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -4785,21 +6053,21 @@ loop5:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop5
-	VMOVUPS   Y0, 29184(DX)
-	VMOVUPS   Y1, 29216(DX)
+	VMOVUPS   Y0, 31744(DX)
+	VMOVUPS   Y1, 31776(DX)
 	LEAQ      1024(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop2
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 33280(AX)
+	VMOVUPS   Y0, 35840(AX)
 	MOVQ      $0x00000010, CX
 
 loop6:
-	VMOVUPS constants<>+384(SB), Y0
-	VMULPS  33280(AX), Y0, Y0
-	VADDPS  constants<>+1728(SB), Y0, Y0
-	VADDPS  constants<>+1664(SB), Y0, Y0
+	VMOVUPS constants<>+480(SB), Y0
+	VMULPS  35840(AX), Y0, Y0
+	VADDPS  constants<>+2080(SB), Y0, Y0
+	VADDPS  constants<>+2016(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -4807,38 +6075,38 @@ loop6:
 	LEAQ    (AX), BX
 
 loop7:
-	VMOVUPS 27648(BX), Y2
-	VSUBPS  25088(BX), Y2, Y2
-	VMOVUPS 27680(BX), Y3
-	VSUBPS  25120(BX), Y3, Y3
-	VMOVUPS 27712(BX), Y4
-	VSUBPS  25152(BX), Y4, Y4
-	VMOVUPS 27744(BX), Y5
-	VSUBPS  25184(BX), Y5, Y5
+	VMOVUPS 30208(BX), Y2
+	VSUBPS  27648(BX), Y2, Y2
+	VMOVUPS 30240(BX), Y3
+	VSUBPS  27680(BX), Y3, Y3
+	VMOVUPS 30272(BX), Y4
+	VSUBPS  27712(BX), Y4, Y4
+	VMOVUPS 30304(BX), Y5
+	VSUBPS  27744(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 28160(BX), Y6
+	VMOVUPS 30720(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 28192(BX), Y6
+	VMOVUPS 30752(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 28224(BX), Y6
+	VMOVUPS 30784(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 28256(BX), Y6
+	VMOVUPS 30816(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 29696(BX)
-	VMOVUPS Y3, 29728(BX)
-	VMOVUPS Y4, 29760(BX)
-	VMOVUPS Y5, 29792(BX)
-	VMOVUPS 27136(BX), Y6
-	VSUBPS  25088(BX), Y6, Y6
-	VMOVUPS 27168(BX), Y7
-	VSUBPS  25120(BX), Y7, Y7
-	VMOVUPS 27200(BX), Y8
-	VSUBPS  25152(BX), Y8, Y8
-	VMOVUPS 27232(BX), Y9
-	VSUBPS  25184(BX), Y9, Y9
+	VMOVUPS Y2, 32256(BX)
+	VMOVUPS Y3, 32288(BX)
+	VMOVUPS Y4, 32320(BX)
+	VMOVUPS Y5, 32352(BX)
+	VMOVUPS 29696(BX), Y6
+	VSUBPS  27648(BX), Y6, Y6
+	VMOVUPS 29728(BX), Y7
+	VSUBPS  27680(BX), Y7, Y7
+	VMOVUPS 29760(BX), Y8
+	VSUBPS  27712(BX), Y8, Y8
+	VMOVUPS 29792(BX), Y9
+	VSUBPS  27744(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -4854,8 +6122,8 @@ loop7:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop7
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none8
 
@@ -4865,8 +6133,8 @@ loop7:
 	LEAQ (AX), SI
 
 loop10:
-	VMOVUPS 25088(BX), Y0
-	VMOVUPS 29696(BX), Y1
+	VMOVUPS 27648(BX), Y0
+	VMOVUPS 32256(BX), Y1
 	MOVQ    $0x00000010, DI
 	LEAQ    (SI), R8
 
@@ -4874,13 +6142,13 @@ loop11:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+1696(SB), Y2, Y2
+	VPMINSD   constants<>+2048(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop11
@@ -4892,7 +6160,7 @@ loop11:
 
 none8:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+1664(SB), Y1
+	VMOVUPS constants<>+2016(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000010, DX
@@ -4900,8 +6168,8 @@ none8:
 	LEAQ (AX), SI
 
 loop12:
-	VMOVUPS 25088(BX), Y2
-	VMOVUPS 29696(BX), Y3
+	VMOVUPS 27648(BX), Y2
+	VMOVUPS 32256(BX), Y3
 	MOVQ    $0x00000002, DI
 	LEAQ    (SI), R8
 
@@ -4912,56 +6180,56 @@ loop13:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop13
@@ -4987,8 +6255,8 @@ loop14:
 	LEAQ    (SI), R8
 
 loop15:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 16896(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19456(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  8704(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -5001,8 +6269,8 @@ loop15:
 	VMULPS  512(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 16928(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 19488(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  8736(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -5018,12 +6286,12 @@ loop15:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop15
-	VMOVUPS Y0, 30208(BX)
-	VMOVUPS Y1, 30240(BX)
-	VMOVUPS Y2, 30720(BX)
-	VMOVUPS Y3, 30752(BX)
-	VMOVUPS Y4, 31232(BX)
-	VMOVUPS Y5, 31264(BX)
+	VMOVUPS Y0, 32768(BX)
+	VMOVUPS Y1, 32800(BX)
+	VMOVUPS Y2, 33280(BX)
+	VMOVUPS Y3, 33312(BX)
+	VMOVUPS Y4, 33792(BX)
+	VMOVUPS Y5, 33824(BX)
 	LEAQ    1024(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -5034,11 +6302,11 @@ loop15:
 	LEAQ (AX), BX
 
 loop16:
-	VMOVUPS   26624(BX), Y0
-	VMOVUPS   28672(BX), Y1
-	VMOVUPS   30208(BX), Y2
-	VMOVUPS   30720(BX), Y3
-	VMOVUPS   31232(BX), Y4
+	VMOVUPS   29184(BX), Y0
+	VMOVUPS   31232(BX), Y1
+	VMOVUPS   32768(BX), Y2
+	VMOVUPS   33280(BX), Y3
+	VMOVUPS   33792(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -5054,12 +6322,12 @@ loop16:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 31744(BX)
+	VMOVUPS   Y0, 34304(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 32256(BX)
+	VMOVUPS   Y0, 34816(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 32768(BX)
+	VMOVUPS   Y0, 35328(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop16
@@ -5070,18 +6338,18 @@ loop16:
 	LEAQ (AX), SI
 
 loop17:
-	VMOVUPS 31744(SI), Y0
-	VMOVUPS 31776(SI), Y1
-	VMOVUPS 32256(SI), Y2
-	VMOVUPS 32288(SI), Y3
+	VMOVUPS 34304(SI), Y0
+	VMOVUPS 34336(SI), Y1
+	VMOVUPS 34816(SI), Y2
+	VMOVUPS 34848(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000008, DI
 	LEAQ    (BX), R8
 
 loop18:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    16896(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19456(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -5092,8 +6360,8 @@ loop18:
 	VMULPS    8704(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    16928(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    19488(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -5107,58 +6375,58 @@ loop18:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop18
-	VCMPPS    $0x11, 29184(SI), Y4, Y6
-	VCMPPS    $0x11, 29216(SI), Y5, Y7
-	VANDPS    32768(SI), Y6, Y6
-	VANDPS    32800(SI), Y7, Y7
-	VMOVUPS   29184(SI), Y8
+	VCMPPS    $0x11, 31744(SI), Y4, Y6
+	VCMPPS    $0x11, 31776(SI), Y5, Y7
+	VANDPS    35328(SI), Y6, Y6
+	VANDPS    35360(SI), Y7, Y7
+	VMOVUPS   31744(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   29216(SI), Y8
+	VMOVUPS   31776(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 29184(SI)
-	VMOVUPS   Y5, 29216(SI)
-	VMOVUPS   25600(SI), Y4
-	VBLENDVPS Y6, 29696(SI), Y4, Y4
-	VMOVUPS   25632(SI), Y5
-	VBLENDVPS Y7, 29728(SI), Y5, Y5
-	VMOVUPS   Y4, 25600(SI)
-	VMOVUPS   Y5, 25632(SI)
-	VMOVUPS   26112(SI), Y4
-	VBLENDVPS Y6, 25088(SI), Y4, Y4
-	VMOVUPS   26144(SI), Y5
-	VBLENDVPS Y7, 25120(SI), Y5, Y5
-	VMOVUPS   Y4, 26112(SI)
-	VMOVUPS   Y5, 26144(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 31744(SI)
+	VMOVUPS   Y5, 31776(SI)
+	VMOVUPS   28160(SI), Y4
+	VBLENDVPS Y6, 32256(SI), Y4, Y4
+	VMOVUPS   28192(SI), Y5
+	VBLENDVPS Y7, 32288(SI), Y5, Y5
+	VMOVUPS   Y4, 28160(SI)
+	VMOVUPS   Y5, 28192(SI)
+	VMOVUPS   28672(SI), Y4
+	VBLENDVPS Y6, 27648(SI), Y4, Y4
+	VMOVUPS   28704(SI), Y5
+	VBLENDVPS Y7, 27680(SI), Y5, Y5
+	VMOVUPS   Y4, 28672(SI)
+	VMOVUPS   Y5, 28704(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   25088(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27648(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   25120(SI), Y1
+	VMOVUPS   27680(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 25088(SI)
-	VMOVUPS   Y1, 25120(SI)
+	VMOVUPS   Y0, 27648(SI)
+	VMOVUPS   Y1, 27680(SI)
 	LEAQ      64(SI), SI
 	LEAQ      1024(BX), BX
 	DECQ      DX
 	JNZ       loop17
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    33280(AX), Y0, Y0
-	VMOVUPS   Y0, 33280(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    35840(AX), Y0, Y0
+	VMOVUPS   Y0, 35840(AX)
 	DECQ      CX
 	JNZ       loop6
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 
 loop19:
-	VMOVUPS 24576(DX), Y0
-	VMOVUPS Y0, 33312(DX)
-	VMOVUPS constants<>+448(SB), Y0
-	VXORPS  25088(DX), Y0, Y0
-	VMOVUPS Y0, 33824(DX)
+	VMOVUPS 27136(DX), Y0
+	VMOVUPS Y0, 35872(DX)
+	VMOVUPS constants<>+544(SB), Y0
+	VXORPS  27648(DX), Y0, Y0
+	VMOVUPS Y0, 36384(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop19
@@ -5170,18 +6438,18 @@ loop19:
 	LEAQ    (AX), DX
 
 loop20:
-	VMOVUPS 33312(DX), Y2
+	VMOVUPS 35872(DX), Y2
 	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 33824(DX), Y2
+	VMOVUPS 36384(DX), Y2
 	VMAXPS  Y1, Y2, Y1
 	VMOVUPS Y0, Y0
 	VMOVUPS Y1, Y1
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop20
-	VMOVUPS constants<>+800(SB), Y2
+	VMOVUPS constants<>+928(SB), Y2
 	VDIVPS  Y0, Y2, Y2
-	VMOVUPS constants<>+800(SB), Y3
+	VMOVUPS constants<>+928(SB), Y3
 	VDIVPS  Y1, Y3, Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VCMPPS  $0x11, Y0, Y4, Y4
@@ -5189,50 +6457,56 @@ loop20:
 	VCMPPS  $0x11, Y1, Y5, Y5
 	VANDPS  Y4, Y2, Y2
 	VANDPS  Y5, Y3, Y3
-	VDIVPS  constants<>+800(SB), Y0, Y0
-	VDIVPS  constants<>+800(SB), Y1, Y1
-	VMOVUPS Y0, 35360(AX)
-	VMOVUPS Y1, 35392(AX)
+	VDIVPS  constants<>+928(SB), Y0, Y0
+	VDIVPS  constants<>+928(SB), Y1, Y1
+	VMOVUPS Y0, 37920(AX)
+	VMOVUPS Y1, 37952(AX)
 	MOVQ    $0x00000010, CX
 	LEAQ    (AX), DX
 
 loop21:
-	VMULPS    33312(DX), Y2, Y0
-	VMULPS    33824(DX), Y3, Y1
-	VADDPS    constants<>+480(SB), Y0, Y0
-	VADDPS    constants<>+480(SB), Y1, Y1
-	VANDPS    constants<>+512(SB), Y0, Y0
-	VANDPS    constants<>+512(SB), Y1, Y1
-	VPADDD    constants<>+544(SB), Y0, Y0
-	VPADDD    constants<>+544(SB), Y1, Y1
-	VANDPS    constants<>+1760(SB), Y0, Y0
-	VANDPS    constants<>+1760(SB), Y1, Y1
-	VMOVUPS   Y0, 34336(DX)
-	VMOVUPS   Y1, 34848(DX)
+	VMULPS    35872(DX), Y2, Y0
+	VMULPS    36384(DX), Y3, Y1
+	VADDPS    constants<>+576(SB), Y0, Y0
+	VADDPS    constants<>+576(SB), Y1, Y1
+	VANDPS    constants<>+608(SB), Y0, Y0
+	VANDPS    constants<>+608(SB), Y1, Y1
+	VPADDD    constants<>+640(SB), Y0, Y0
+	VPADDD    constants<>+640(SB), Y1, Y1
+	VANDPS    constants<>+1920(SB), Y0, Y0
+	VANDPS    constants<>+1920(SB), Y1, Y1
+	VMOVUPS   Y0, 36896(DX)
+	VMOVUPS   Y1, 37408(DX)
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop21
-	VMOVUPS   35360(AX), Y0
+	VMOVUPS   37920(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y0
-	VMOVUPS   35392(AX), Y1
+	VMOVUPS   37952(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VORPS     Y1, Y0, Y0
-	VMOVUPS   Y0, 43520(AX)
+	VMOVUPS   Y0, 18688(AX)
+	VMOVUPS   43264(AX), Y1
+	VANDPS    constants<>+96(SB), Y0, Y0
+	VPADDD    constants<>+128(SB), Y0, Y0
+	VANDPS    constants<>+160(SB), Y0, Y0
+	VPMAXUD   Y0, Y1, Y1
+	VMOVUPS   Y1, 43264(AX)
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 
 loop22:
-	VMOVUPS 34336(DX), Y0
+	VMOVUPS 36896(DX), Y0
 	VPSRLD  $0x04, Y0, Y0
-	VORPS   34848(DX), Y0, Y0
-	VANDPS  constants<>+192(SB), Y0, Y0
-	VMOVUPS Y0, 34848(DX)
-	VMOVUPS constants<>+192(SB), Y0
-	VANDPS  34336(DX), Y0, Y0
-	VMOVUPS Y0, 34336(DX)
+	VORPS   37408(DX), Y0, Y0
+	VANDPS  constants<>+288(SB), Y0, Y0
+	VMOVUPS Y0, 37408(DX)
+	VMOVUPS constants<>+288(SB), Y0
+	VANDPS  36896(DX), Y0, Y0
+	VMOVUPS Y0, 36896(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop22
@@ -5241,15 +6515,15 @@ loop22:
 	LEAQ    (AX), BX
 
 loop23:
-	VMOVUPS   34336(DX), Y0
-	VMOVUPS   34368(DX), Y1
-	VMOVUPS   34400(DX), Y2
-	VMOVUPS   34432(DX), Y3
+	VMOVUPS   36896(DX), Y0
+	VMOVUPS   36928(DX), Y1
+	VMOVUPS   36960(DX), Y2
+	VMOVUPS   36992(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -5259,23 +6533,23 @@ loop23:
 	LEAQ      (AX), BX
 
 loop24:
-	VMOVUPS   34848(DX), Y0
-	VMOVUPS   34880(DX), Y1
-	VMOVUPS   34912(DX), Y2
-	VMOVUPS   34944(DX), Y3
+	VMOVUPS   37408(DX), Y0
+	VMOVUPS   37440(DX), Y1
+	VMOVUPS   37472(DX), Y2
+	VMOVUPS   37504(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43392(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18560(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop24
-	VMOVUPS   35360(AX), Y0
+	VMOVUPS   37920(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VCVTPH2PS X0, Y0
-	VMOVUPS   35392(AX), Y1
+	VMOVUPS   37952(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VCVTPH2PS X1, Y1
 
@@ -5286,17 +6560,17 @@ loop24:
 	LEAQ (AX), AX
 
 loop25:
-	VCVTDQ2PS 34336(DX), Y2
+	VCVTDQ2PS 36896(DX), Y2
 	VMULPS    Y0, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VBLENDVPS Y3, constants<>+96(SB), Y2, Y2
-	VMOVUPS   constants<>+448(SB), Y4
-	VXORPS    26112(DX), Y4, Y4
-	VCVTDQ2PS 34848(DX), Y5
+	VBLENDVPS Y3, constants<>+192(SB), Y2, Y2
+	VMOVUPS   constants<>+544(SB), Y4
+	VXORPS    28672(DX), Y4, Y4
+	VCVTDQ2PS 37408(DX), Y5
 	VMULPS    Y1, Y5, Y5
 	VBLENDVPS Y3, Y4, Y5, Y4
-	VMOVUPS   constants<>+96(SB), Y5
-	VBLENDVPS Y3, 25600(DX), Y5, Y3
+	VMOVUPS   constants<>+192(SB), Y5
+	VBLENDVPS Y3, 28160(DX), Y5, Y3
 	MOVQ      $0x00000004, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -5305,40 +6579,40 @@ loop26:
 	VADDPS    (DI), Y4, Y5
 	VDIVPS    Y2, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+1696(SB), Y5, Y5
+	VPMINSD   constants<>+2048(SB), Y5, Y5
 	VADDPS    32(DI), Y4, Y6
 	VDIVPS    Y2, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
 	VPMAXSD   constants<>+0(SB), Y6, Y6
-	VPMINSD   constants<>+1696(SB), Y6, Y6
+	VPMINSD   constants<>+2048(SB), Y6, Y6
 	VADDPS    64(DI), Y4, Y7
 	VDIVPS    Y2, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
 	VPMAXSD   constants<>+0(SB), Y7, Y7
-	VPMINSD   constants<>+1696(SB), Y7, Y7
+	VPMINSD   constants<>+2048(SB), Y7, Y7
 	VADDPS    96(DI), Y4, Y8
 	VDIVPS    Y2, Y8, Y8
 	VMULPS    Y3, Y8, Y8
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y8, Y8
 	VPMAXSD   constants<>+0(SB), Y8, Y8
-	VPMINSD   constants<>+1696(SB), Y8, Y8
+	VPMINSD   constants<>+2048(SB), Y8, Y8
 	VPACKSSDW Y6, Y5, Y5
 	VPACKSSDW Y8, Y7, Y6
 	VPACKSSWB Y6, Y5, Y5
-	VPSHUFB   constants<>+224(SB), Y5, Y5
-	VMOVUPS   Y5, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y5, Y5
+	VMOVUPS   Y5, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -5351,10 +6625,12 @@ loop26:
 	VZEROUPPER
 	RET
 
-// func fitQ2KWeighted(t uintptr)
+// func fitWeightedQ2KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ2KWeighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ2KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	VMOVUPS constants<>+0(SB), Y0
@@ -5371,7 +6647,7 @@ loop1:
 	LEAQ    64(DX), DX
 	DECQ    CX
 	JNZ     loop1
-	VMULPS  constants<>+1792(SB), Y0, Y0
+	VMULPS  constants<>+2112(SB), Y0, Y0
 	MOVQ    $0x00000100, CX
 	LEAQ    (AX), DX
 
@@ -5392,10 +6668,10 @@ loop2:
 	LEAQ (AX), BX
 
 loop3:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000010, SI
 	LEAQ    (BX), DI
 
@@ -5411,10 +6687,10 @@ loop4:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop4
-	VMOVUPS Y0, 26624(DX)
-	VMOVUPS Y1, 26656(DX)
-	VMOVUPS Y2, 28672(DX)
-	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y0, 29184(DX)
+	VMOVUPS Y1, 29216(DX)
+	VMOVUPS Y2, 31232(DX)
+	VMOVUPS Y3, 31264(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 512(BX), Y1
 	VMOVUPS (BX), Y2
@@ -5446,32 +6722,32 @@ loop5:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+1664(SB), Y10
+	VMOVUPS constants<>+2016(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+1664(SB), Y10
+	VMOVUPS constants<>+2016(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 27136(DX)
-	VMOVUPS Y1, 27168(DX)
-	VMOVUPS Y2, 27648(DX)
-	VMOVUPS Y3, 27680(DX)
-	VMOVUPS Y6, 28160(DX)
-	VMOVUPS Y7, 28192(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 25088(DX)
-	VMOVUPS Y5, 25120(DX)
-	VMOVUPS Y8, 25600(DX)
-	VMOVUPS Y9, 25632(DX)
-	VMOVUPS Y4, 26112(DX)
-	VMOVUPS Y5, 26144(DX)
+	VMOVUPS Y0, 29696(DX)
+	VMOVUPS Y1, 29728(DX)
+	VMOVUPS Y2, 30208(DX)
+	VMOVUPS Y3, 30240(DX)
+	VMOVUPS Y6, 30720(DX)
+	VMOVUPS Y7, 30752(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27648(DX)
+	VMOVUPS Y5, 27680(DX)
+	VMOVUPS Y8, 28160(DX)
+	VMOVUPS Y9, 28192(DX)
+	VMOVUPS Y4, 28672(DX)
+	VMOVUPS Y5, 28704(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000008, SI
@@ -5484,16 +6760,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+1696(SB), Y2, Y2
-	VPMINSD   constants<>+1696(SB), Y3, Y3
+	VPMINSD   constants<>+2048(SB), Y2, Y2
+	VPMINSD   constants<>+2048(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -5514,16 +6790,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+1696(SB), Y2, Y2
-	VPMINSD   constants<>+1696(SB), Y3, Y3
+	VPMINSD   constants<>+2048(SB), Y2, Y2
+	VPMINSD   constants<>+2048(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -5541,21 +6817,21 @@ loop6:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop6
-	VMOVUPS   Y0, 29184(DX)
-	VMOVUPS   Y1, 29216(DX)
+	VMOVUPS   Y0, 31744(DX)
+	VMOVUPS   Y1, 31776(DX)
 	LEAQ      1024(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop3
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 33280(AX)
+	VMOVUPS   Y0, 35840(AX)
 	MOVQ      $0x00000025, CX
 
 loop7:
-	VMOVUPS constants<>+960(SB), Y0
-	VMULPS  33280(AX), Y0, Y0
-	VADDPS  constants<>+992(SB), Y0, Y0
-	VADDPS  constants<>+1664(SB), Y0, Y0
+	VMOVUPS constants<>+1152(SB), Y0
+	VMULPS  35840(AX), Y0, Y0
+	VADDPS  constants<>+1184(SB), Y0, Y0
+	VADDPS  constants<>+2016(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -5563,38 +6839,38 @@ loop7:
 	LEAQ    (AX), BX
 
 loop8:
-	VMOVUPS 27648(BX), Y2
-	VSUBPS  25088(BX), Y2, Y2
-	VMOVUPS 27680(BX), Y3
-	VSUBPS  25120(BX), Y3, Y3
-	VMOVUPS 27712(BX), Y4
-	VSUBPS  25152(BX), Y4, Y4
-	VMOVUPS 27744(BX), Y5
-	VSUBPS  25184(BX), Y5, Y5
+	VMOVUPS 30208(BX), Y2
+	VSUBPS  27648(BX), Y2, Y2
+	VMOVUPS 30240(BX), Y3
+	VSUBPS  27680(BX), Y3, Y3
+	VMOVUPS 30272(BX), Y4
+	VSUBPS  27712(BX), Y4, Y4
+	VMOVUPS 30304(BX), Y5
+	VSUBPS  27744(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 28160(BX), Y6
+	VMOVUPS 30720(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 28192(BX), Y6
+	VMOVUPS 30752(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 28224(BX), Y6
+	VMOVUPS 30784(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 28256(BX), Y6
+	VMOVUPS 30816(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 29696(BX)
-	VMOVUPS Y3, 29728(BX)
-	VMOVUPS Y4, 29760(BX)
-	VMOVUPS Y5, 29792(BX)
-	VMOVUPS 27136(BX), Y6
-	VSUBPS  25088(BX), Y6, Y6
-	VMOVUPS 27168(BX), Y7
-	VSUBPS  25120(BX), Y7, Y7
-	VMOVUPS 27200(BX), Y8
-	VSUBPS  25152(BX), Y8, Y8
-	VMOVUPS 27232(BX), Y9
-	VSUBPS  25184(BX), Y9, Y9
+	VMOVUPS Y2, 32256(BX)
+	VMOVUPS Y3, 32288(BX)
+	VMOVUPS Y4, 32320(BX)
+	VMOVUPS Y5, 32352(BX)
+	VMOVUPS 29696(BX), Y6
+	VSUBPS  27648(BX), Y6, Y6
+	VMOVUPS 29728(BX), Y7
+	VSUBPS  27680(BX), Y7, Y7
+	VMOVUPS 29760(BX), Y8
+	VSUBPS  27712(BX), Y8, Y8
+	VMOVUPS 29792(BX), Y9
+	VSUBPS  27744(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -5610,8 +6886,8 @@ loop8:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop8
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none9
 
@@ -5621,8 +6897,8 @@ loop8:
 	LEAQ (AX), SI
 
 loop11:
-	VMOVUPS 25088(BX), Y0
-	VMOVUPS 29696(BX), Y1
+	VMOVUPS 27648(BX), Y0
+	VMOVUPS 32256(BX), Y1
 	MOVQ    $0x00000010, DI
 	LEAQ    (SI), R8
 
@@ -5630,13 +6906,13 @@ loop12:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+1696(SB), Y2, Y2
+	VPMINSD   constants<>+2048(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop12
@@ -5648,7 +6924,7 @@ loop12:
 
 none9:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+1664(SB), Y1
+	VMOVUPS constants<>+2016(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000010, DX
@@ -5656,8 +6932,8 @@ none9:
 	LEAQ (AX), SI
 
 loop13:
-	VMOVUPS 25088(BX), Y2
-	VMOVUPS 29696(BX), Y3
+	VMOVUPS 27648(BX), Y2
+	VMOVUPS 32256(BX), Y3
 	MOVQ    $0x00000002, DI
 	LEAQ    (SI), R8
 
@@ -5668,56 +6944,56 @@ loop14:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop14
@@ -5743,8 +7019,8 @@ loop15:
 	LEAQ    (SI), R8
 
 loop16:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 16896(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19456(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  8704(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -5757,8 +7033,8 @@ loop16:
 	VMULPS  512(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 16928(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 19488(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  8736(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -5774,12 +7050,12 @@ loop16:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop16
-	VMOVUPS Y0, 30208(BX)
-	VMOVUPS Y1, 30240(BX)
-	VMOVUPS Y2, 30720(BX)
-	VMOVUPS Y3, 30752(BX)
-	VMOVUPS Y4, 31232(BX)
-	VMOVUPS Y5, 31264(BX)
+	VMOVUPS Y0, 32768(BX)
+	VMOVUPS Y1, 32800(BX)
+	VMOVUPS Y2, 33280(BX)
+	VMOVUPS Y3, 33312(BX)
+	VMOVUPS Y4, 33792(BX)
+	VMOVUPS Y5, 33824(BX)
 	LEAQ    1024(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -5790,11 +7066,11 @@ loop16:
 	LEAQ (AX), BX
 
 loop17:
-	VMOVUPS   26624(BX), Y0
-	VMOVUPS   28672(BX), Y1
-	VMOVUPS   30208(BX), Y2
-	VMOVUPS   30720(BX), Y3
-	VMOVUPS   31232(BX), Y4
+	VMOVUPS   29184(BX), Y0
+	VMOVUPS   31232(BX), Y1
+	VMOVUPS   32768(BX), Y2
+	VMOVUPS   33280(BX), Y3
+	VMOVUPS   33792(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -5810,12 +7086,12 @@ loop17:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 31744(BX)
+	VMOVUPS   Y0, 34304(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 32256(BX)
+	VMOVUPS   Y0, 34816(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 32768(BX)
+	VMOVUPS   Y0, 35328(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop17
@@ -5826,18 +7102,18 @@ loop17:
 	LEAQ (AX), SI
 
 loop18:
-	VMOVUPS 31744(SI), Y0
-	VMOVUPS 31776(SI), Y1
-	VMOVUPS 32256(SI), Y2
-	VMOVUPS 32288(SI), Y3
+	VMOVUPS 34304(SI), Y0
+	VMOVUPS 34336(SI), Y1
+	VMOVUPS 34816(SI), Y2
+	VMOVUPS 34848(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000008, DI
 	LEAQ    (BX), R8
 
 loop19:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    16896(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19456(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -5848,8 +7124,8 @@ loop19:
 	VMULPS    8704(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    16928(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    19488(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -5863,58 +7139,58 @@ loop19:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop19
-	VCMPPS    $0x11, 29184(SI), Y4, Y6
-	VCMPPS    $0x11, 29216(SI), Y5, Y7
-	VANDPS    32768(SI), Y6, Y6
-	VANDPS    32800(SI), Y7, Y7
-	VMOVUPS   29184(SI), Y8
+	VCMPPS    $0x11, 31744(SI), Y4, Y6
+	VCMPPS    $0x11, 31776(SI), Y5, Y7
+	VANDPS    35328(SI), Y6, Y6
+	VANDPS    35360(SI), Y7, Y7
+	VMOVUPS   31744(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   29216(SI), Y8
+	VMOVUPS   31776(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 29184(SI)
-	VMOVUPS   Y5, 29216(SI)
-	VMOVUPS   25600(SI), Y4
-	VBLENDVPS Y6, 29696(SI), Y4, Y4
-	VMOVUPS   25632(SI), Y5
-	VBLENDVPS Y7, 29728(SI), Y5, Y5
-	VMOVUPS   Y4, 25600(SI)
-	VMOVUPS   Y5, 25632(SI)
-	VMOVUPS   26112(SI), Y4
-	VBLENDVPS Y6, 25088(SI), Y4, Y4
-	VMOVUPS   26144(SI), Y5
-	VBLENDVPS Y7, 25120(SI), Y5, Y5
-	VMOVUPS   Y4, 26112(SI)
-	VMOVUPS   Y5, 26144(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 31744(SI)
+	VMOVUPS   Y5, 31776(SI)
+	VMOVUPS   28160(SI), Y4
+	VBLENDVPS Y6, 32256(SI), Y4, Y4
+	VMOVUPS   28192(SI), Y5
+	VBLENDVPS Y7, 32288(SI), Y5, Y5
+	VMOVUPS   Y4, 28160(SI)
+	VMOVUPS   Y5, 28192(SI)
+	VMOVUPS   28672(SI), Y4
+	VBLENDVPS Y6, 27648(SI), Y4, Y4
+	VMOVUPS   28704(SI), Y5
+	VBLENDVPS Y7, 27680(SI), Y5, Y5
+	VMOVUPS   Y4, 28672(SI)
+	VMOVUPS   Y5, 28704(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   25088(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27648(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   25120(SI), Y1
+	VMOVUPS   27680(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 25088(SI)
-	VMOVUPS   Y1, 25120(SI)
+	VMOVUPS   Y0, 27648(SI)
+	VMOVUPS   Y1, 27680(SI)
 	LEAQ      64(SI), SI
 	LEAQ      1024(BX), BX
 	DECQ      DX
 	JNZ       loop18
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    33280(AX), Y0, Y0
-	VMOVUPS   Y0, 33280(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    35840(AX), Y0, Y0
+	VMOVUPS   Y0, 35840(AX)
 	DECQ      CX
 	JNZ       loop7
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 
 loop20:
-	VMOVUPS 24576(DX), Y0
-	VMOVUPS Y0, 33312(DX)
-	VMOVUPS constants<>+448(SB), Y0
-	VXORPS  25088(DX), Y0, Y0
-	VMOVUPS Y0, 33824(DX)
+	VMOVUPS 27136(DX), Y0
+	VMOVUPS Y0, 35872(DX)
+	VMOVUPS constants<>+544(SB), Y0
+	VXORPS  27648(DX), Y0, Y0
+	VMOVUPS Y0, 36384(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop20
@@ -5922,10 +7198,10 @@ loop20:
 	LEAQ    (AX), DX
 
 loop21:
-	VMOVUPS 26624(DX), Y0
-	VMOVUPS Y0, 35424(DX)
-	VMOVUPS 26624(DX), Y0
-	VMOVUPS Y0, 35936(DX)
+	VMOVUPS 29184(DX), Y0
+	VMOVUPS Y0, 37984(DX)
+	VMOVUPS 29184(DX), Y0
+	VMOVUPS Y0, 38496(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop21
@@ -5935,9 +7211,9 @@ loop21:
 	LEAQ (AX), DX
 
 loop22:
-	VMOVUPS 33312(DX), Y0
-	VMULPS  35424(DX), Y0, Y0
-	VMOVUPS Y0, 36448(DX)
+	VMOVUPS 35872(DX), Y0
+	VMULPS  37984(DX), Y0, Y0
+	VMOVUPS Y0, 39008(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop22
@@ -5947,89 +7223,89 @@ loop22:
 	LEAQ    (AX), DX
 
 loop23:
-	VMOVUPS 33312(DX), Y2
+	VMOVUPS 35872(DX), Y2
 	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 33824(DX), Y2
+	VMOVUPS 36384(DX), Y2
 	VMAXPS  Y1, Y2, Y1
 	VMOVUPS Y0, Y0
 	VMOVUPS Y1, Y1
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop23
-	VMOVUPS Y0, 39008(AX)
-	VMOVUPS Y1, 39040(AX)
+	VMOVUPS Y0, 41568(AX)
+	VMOVUPS Y1, 41600(AX)
 	VMOVUPS constants<>+32(SB), Y0
-	VANDPS  39008(AX), Y0, Y0
+	VANDPS  41568(AX), Y0, Y0
 	VMOVUPS constants<>+32(SB), Y1
-	VANDPS  39040(AX), Y1, Y1
-	VCMPPS  $0x11, constants<>+320(SB), Y0, Y0
-	VCMPPS  $0x11, constants<>+320(SB), Y1, Y1
-	VMOVUPS Y0, 38688(AX)
-	VMOVUPS Y1, 38720(AX)
-	VMOVUPS constants<>+800(SB), Y0
-	VDIVPS  39008(AX), Y0, Y0
-	VMOVUPS constants<>+800(SB), Y1
-	VDIVPS  39040(AX), Y1, Y1
-	VMOVUPS Y0, 39136(AX)
-	VMOVUPS Y1, 39168(AX)
-	VMOVUPS constants<>+96(SB), Y0
-	VDIVPS  39136(AX), Y0, Y0
-	VMOVUPS constants<>+96(SB), Y1
-	VDIVPS  39168(AX), Y1, Y1
+	VANDPS  41600(AX), Y1, Y1
+	VCMPPS  $0x11, constants<>+416(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+416(SB), Y1, Y1
+	VMOVUPS Y0, 41248(AX)
+	VMOVUPS Y1, 41280(AX)
+	VMOVUPS constants<>+928(SB), Y0
+	VDIVPS  41568(AX), Y0, Y0
+	VMOVUPS constants<>+928(SB), Y1
+	VDIVPS  41600(AX), Y1, Y1
+	VMOVUPS Y0, 41696(AX)
+	VMOVUPS Y1, 41728(AX)
+	VMOVUPS constants<>+192(SB), Y0
+	VDIVPS  41696(AX), Y0, Y0
+	VMOVUPS constants<>+192(SB), Y1
+	VDIVPS  41728(AX), Y1, Y1
 	VMOVUPS constants<>+0(SB), Y2
 	VMOVUPS constants<>+0(SB), Y3
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 
 loop24:
-	VMOVUPS   39136(AX), Y4
-	VMULPS    33312(DX), Y4, Y4
-	VMOVUPS   39168(AX), Y5
-	VMULPS    33824(DX), Y5, Y5
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VANDPS    constants<>+1760(SB), Y4, Y4
-	VANDPS    constants<>+1760(SB), Y5, Y5
+	VMOVUPS   41696(AX), Y4
+	VMULPS    35872(DX), Y4, Y4
+	VMOVUPS   41728(AX), Y5
+	VMULPS    36384(DX), Y5, Y5
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VANDPS    constants<>+1920(SB), Y4, Y4
+	VANDPS    constants<>+1920(SB), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    Y0, Y4, Y4
 	VMULPS    Y1, Y5, Y5
-	VMOVUPS   33312(DX), Y6
+	VMOVUPS   35872(DX), Y6
 	VSUBPS    Y4, Y6, Y4
-	VMOVUPS   33824(DX), Y6
+	VMOVUPS   36384(DX), Y6
 	VSUBPS    Y5, Y6, Y5
-	VMULPS    35424(DX), Y4, Y6
-	VMULPS    35936(DX), Y5, Y7
+	VMULPS    37984(DX), Y4, Y6
+	VMULPS    38496(DX), Y5, Y7
 	VMULPS    Y4, Y6, Y4
 	VMULPS    Y5, Y7, Y5
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y5, Y3, Y3
-	VMOVUPS   39136(AX), Y4
-	VMULPS    33344(DX), Y4, Y4
-	VMOVUPS   39168(AX), Y5
-	VMULPS    33856(DX), Y5, Y5
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VANDPS    constants<>+1760(SB), Y4, Y4
-	VANDPS    constants<>+1760(SB), Y5, Y5
+	VMOVUPS   41696(AX), Y4
+	VMULPS    35904(DX), Y4, Y4
+	VMOVUPS   41728(AX), Y5
+	VMULPS    36416(DX), Y5, Y5
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VANDPS    constants<>+1920(SB), Y4, Y4
+	VANDPS    constants<>+1920(SB), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    Y0, Y4, Y4
 	VMULPS    Y1, Y5, Y5
-	VMOVUPS   33344(DX), Y6
+	VMOVUPS   35904(DX), Y6
 	VSUBPS    Y4, Y6, Y4
-	VMOVUPS   33856(DX), Y6
+	VMOVUPS   36416(DX), Y6
 	VSUBPS    Y5, Y6, Y5
-	VMULPS    35456(DX), Y4, Y6
-	VMULPS    35968(DX), Y5, Y7
+	VMULPS    38016(DX), Y4, Y6
+	VMULPS    38528(DX), Y5, Y7
 	VMULPS    Y4, Y6, Y4
 	VMULPS    Y5, Y7, Y5
 	VADDPS    Y4, Y2, Y2
@@ -6037,19 +7313,19 @@ loop24:
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop24
-	VMOVUPS   Y2, 39072(AX)
-	VMOVUPS   Y3, 39104(AX)
-	VMOVUPS   constants<>+1824(SB), Y0
+	VMOVUPS   Y2, 41632(AX)
+	VMOVUPS   Y3, 41664(AX)
+	VMOVUPS   constants<>+2144(SB), Y0
 	MOVQ      $0x00000008, CX
 
 loop25:
-	VMULPS  constants<>+384(SB), Y0, Y1
-	VADDPS  constants<>+800(SB), Y1, Y1
-	VDIVPS  39008(AX), Y1, Y2
-	VDIVPS  39040(AX), Y1, Y1
-	VMOVUPS constants<>+96(SB), Y3
+	VMULPS  constants<>+480(SB), Y0, Y1
+	VADDPS  constants<>+928(SB), Y1, Y1
+	VDIVPS  41568(AX), Y1, Y2
+	VDIVPS  41600(AX), Y1, Y1
+	VMOVUPS constants<>+192(SB), Y3
 	VDIVPS  Y2, Y3, Y3
-	VMOVUPS constants<>+96(SB), Y4
+	VMOVUPS constants<>+192(SB), Y4
 	VDIVPS  Y1, Y4, Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
@@ -6057,50 +7333,50 @@ loop25:
 	LEAQ    (AX), BX
 
 loop26:
-	VMULPS    33312(BX), Y2, Y7
-	VMULPS    33824(BX), Y1, Y8
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPMINSD   constants<>+192(SB), Y7, Y7
-	VPMINSD   constants<>+192(SB), Y8, Y8
+	VMULPS    35872(BX), Y2, Y7
+	VMULPS    36384(BX), Y1, Y8
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPMINSD   constants<>+288(SB), Y7, Y7
+	VPMINSD   constants<>+288(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VMULPS    Y3, Y7, Y7
 	VMULPS    Y4, Y8, Y8
-	VMOVUPS   33312(BX), Y9
+	VMOVUPS   35872(BX), Y9
 	VSUBPS    Y7, Y9, Y7
-	VMOVUPS   33824(BX), Y9
+	VMOVUPS   36384(BX), Y9
 	VSUBPS    Y8, Y9, Y8
-	VMULPS    35424(BX), Y7, Y9
-	VMULPS    35936(BX), Y8, Y10
+	VMULPS    37984(BX), Y7, Y9
+	VMULPS    38496(BX), Y8, Y10
 	VMULPS    Y7, Y9, Y7
 	VMULPS    Y8, Y10, Y8
 	VADDPS    Y7, Y5, Y5
 	VADDPS    Y8, Y6, Y6
-	VMULPS    33344(BX), Y2, Y7
-	VMULPS    33856(BX), Y1, Y8
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPMINSD   constants<>+192(SB), Y7, Y7
-	VPMINSD   constants<>+192(SB), Y8, Y8
+	VMULPS    35904(BX), Y2, Y7
+	VMULPS    36416(BX), Y1, Y8
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPMINSD   constants<>+288(SB), Y7, Y7
+	VPMINSD   constants<>+288(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VMULPS    Y3, Y7, Y7
 	VMULPS    Y4, Y8, Y8
-	VMOVUPS   33344(BX), Y9
+	VMOVUPS   35904(BX), Y9
 	VSUBPS    Y7, Y9, Y7
-	VMOVUPS   33856(BX), Y9
+	VMOVUPS   36416(BX), Y9
 	VSUBPS    Y8, Y9, Y8
-	VMULPS    35456(BX), Y7, Y9
-	VMULPS    35968(BX), Y8, Y10
+	VMULPS    38016(BX), Y7, Y9
+	VMULPS    38528(BX), Y8, Y10
 	VMULPS    Y7, Y9, Y7
 	VMULPS    Y8, Y10, Y8
 	VADDPS    Y7, Y5, Y5
@@ -6108,23 +7384,23 @@ loop26:
 	LEAQ      64(BX), BX
 	DECQ      DX
 	JNZ       loop26
-	VCMPPS    $0x11, 39072(AX), Y5, Y3
-	VCMPPS    $0x11, 39104(AX), Y6, Y4
-	VMOVUPS   39072(AX), Y7
+	VCMPPS    $0x11, 41632(AX), Y5, Y3
+	VCMPPS    $0x11, 41664(AX), Y6, Y4
+	VMOVUPS   41632(AX), Y7
 	VBLENDVPS Y3, Y5, Y7, Y5
-	VMOVUPS   39104(AX), Y7
+	VMOVUPS   41664(AX), Y7
 	VBLENDVPS Y4, Y6, Y7, Y6
-	VMOVUPS   Y5, 39072(AX)
-	VMOVUPS   Y6, 39104(AX)
-	VMOVUPS   39136(AX), Y5
+	VMOVUPS   Y5, 41632(AX)
+	VMOVUPS   Y6, 41664(AX)
+	VMOVUPS   41696(AX), Y5
 	VBLENDVPS Y3, Y2, Y5, Y2
-	VMOVUPS   39168(AX), Y3
+	VMOVUPS   41728(AX), Y3
 	VBLENDVPS Y4, Y1, Y3, Y1
-	VMOVUPS   Y2, 39136(AX)
-	VMOVUPS   Y1, 39168(AX)
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VMOVUPS   Y2, 41696(AX)
+	VMOVUPS   Y1, 41728(AX)
+	VADDPS    constants<>+192(SB), Y0, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y1
-	VANDPS    constants<>+96(SB), Y1, Y1
+	VANDPS    constants<>+192(SB), Y1, Y1
 	VADDPS    Y1, Y0, Y0
 	DECQ      CX
 	JNZ       loop25
@@ -6136,64 +7412,64 @@ loop26:
 	LEAQ      (AX), DX
 
 loop27:
-	VMOVUPS    39136(AX), Y4
-	VMULPS     33312(DX), Y4, Y4
-	VMOVUPS    39168(AX), Y5
-	VMULPS     33824(DX), Y5, Y5
-	VADDPS     constants<>+480(SB), Y4, Y4
-	VADDPS     constants<>+480(SB), Y5, Y5
-	VANDPS     constants<>+512(SB), Y4, Y4
-	VANDPS     constants<>+512(SB), Y5, Y5
-	VPADDD     constants<>+544(SB), Y4, Y4
-	VPADDD     constants<>+544(SB), Y5, Y5
-	VPMINSD    constants<>+192(SB), Y4, Y4
-	VPMINSD    constants<>+192(SB), Y5, Y5
+	VMOVUPS    41696(AX), Y4
+	VMULPS     35872(DX), Y4, Y4
+	VMOVUPS    41728(AX), Y5
+	VMULPS     36384(DX), Y5, Y5
+	VADDPS     constants<>+576(SB), Y4, Y4
+	VADDPS     constants<>+576(SB), Y5, Y5
+	VANDPS     constants<>+608(SB), Y4, Y4
+	VANDPS     constants<>+608(SB), Y5, Y5
+	VPADDD     constants<>+640(SB), Y4, Y4
+	VPADDD     constants<>+640(SB), Y5, Y5
+	VPMINSD    constants<>+288(SB), Y4, Y4
+	VPMINSD    constants<>+288(SB), Y5, Y5
 	VCVTDQ2PS  Y4, Y4
 	VCVTDQ2PS  Y5, Y5
 	VCVTTPS2DQ Y4, Y6
 	VCVTTPS2DQ Y5, Y7
-	VANDPS     constants<>+1760(SB), Y6, Y6
-	VANDPS     constants<>+1760(SB), Y7, Y7
+	VANDPS     constants<>+1920(SB), Y6, Y6
+	VANDPS     constants<>+1920(SB), Y7, Y7
 	VCVTDQ2PS  Y6, Y6
 	VCVTDQ2PS  Y7, Y7
-	VMOVUPS    Y6, 37472(DX)
-	VMOVUPS    Y7, 37984(DX)
-	VMULPS     36448(DX), Y4, Y6
-	VMULPS     36960(DX), Y5, Y7
-	VMULPS     35424(DX), Y4, Y8
-	VMULPS     35936(DX), Y5, Y9
+	VMOVUPS    Y6, 40032(DX)
+	VMOVUPS    Y7, 40544(DX)
+	VMULPS     39008(DX), Y4, Y6
+	VMULPS     39520(DX), Y5, Y7
+	VMULPS     37984(DX), Y4, Y8
+	VMULPS     38496(DX), Y5, Y9
 	VMULPS     Y4, Y8, Y4
 	VMULPS     Y5, Y9, Y5
 	VADDPS     Y6, Y0, Y0
 	VADDPS     Y7, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y5, Y3, Y3
-	VMOVUPS    39136(AX), Y4
-	VMULPS     33344(DX), Y4, Y4
-	VMOVUPS    39168(AX), Y5
-	VMULPS     33856(DX), Y5, Y5
-	VADDPS     constants<>+480(SB), Y4, Y4
-	VADDPS     constants<>+480(SB), Y5, Y5
-	VANDPS     constants<>+512(SB), Y4, Y4
-	VANDPS     constants<>+512(SB), Y5, Y5
-	VPADDD     constants<>+544(SB), Y4, Y4
-	VPADDD     constants<>+544(SB), Y5, Y5
-	VPMINSD    constants<>+192(SB), Y4, Y4
-	VPMINSD    constants<>+192(SB), Y5, Y5
+	VMOVUPS    41696(AX), Y4
+	VMULPS     35904(DX), Y4, Y4
+	VMOVUPS    41728(AX), Y5
+	VMULPS     36416(DX), Y5, Y5
+	VADDPS     constants<>+576(SB), Y4, Y4
+	VADDPS     constants<>+576(SB), Y5, Y5
+	VANDPS     constants<>+608(SB), Y4, Y4
+	VANDPS     constants<>+608(SB), Y5, Y5
+	VPADDD     constants<>+640(SB), Y4, Y4
+	VPADDD     constants<>+640(SB), Y5, Y5
+	VPMINSD    constants<>+288(SB), Y4, Y4
+	VPMINSD    constants<>+288(SB), Y5, Y5
 	VCVTDQ2PS  Y4, Y4
 	VCVTDQ2PS  Y5, Y5
 	VCVTTPS2DQ Y4, Y6
 	VCVTTPS2DQ Y5, Y7
-	VANDPS     constants<>+1760(SB), Y6, Y6
-	VANDPS     constants<>+1760(SB), Y7, Y7
+	VANDPS     constants<>+1920(SB), Y6, Y6
+	VANDPS     constants<>+1920(SB), Y7, Y7
 	VCVTDQ2PS  Y6, Y6
 	VCVTDQ2PS  Y7, Y7
-	VMOVUPS    Y6, 37504(DX)
-	VMOVUPS    Y7, 38016(DX)
-	VMULPS     36480(DX), Y4, Y6
-	VMULPS     36992(DX), Y5, Y7
-	VMULPS     35456(DX), Y4, Y8
-	VMULPS     35968(DX), Y5, Y9
+	VMOVUPS    Y6, 40064(DX)
+	VMOVUPS    Y7, 40576(DX)
+	VMULPS     39040(DX), Y4, Y6
+	VMULPS     39552(DX), Y5, Y7
+	VMULPS     38016(DX), Y4, Y8
+	VMULPS     38528(DX), Y5, Y9
 	VMULPS     Y4, Y8, Y4
 	VMULPS     Y5, Y9, Y5
 	VADDPS     Y6, Y0, Y0
@@ -6203,10 +7479,10 @@ loop27:
 	LEAQ       64(DX), DX
 	DECQ       CX
 	JNZ        loop27
-	VMOVUPS    Y0, 38496(AX)
-	VMOVUPS    Y1, 38528(AX)
-	VMOVUPS    Y2, 38560(AX)
-	VMOVUPS    Y3, 38592(AX)
+	VMOVUPS    Y0, 41056(AX)
+	VMOVUPS    Y1, 41088(AX)
+	VMOVUPS    Y2, 41120(AX)
+	VMOVUPS    Y3, 41152(AX)
 
 	// Improve one level at a time.
 	MOVQ $0x00000005, CX
@@ -6218,34 +7494,34 @@ loop29:
 
 loop30:
 	VMOVUPS   constants<>+0(SB), Y1
-	VMOVUPS   37472(BX), Y2
-	VMOVUPS   37984(BX), Y3
-	VMULPS    36448(BX), Y2, Y4
-	VMULPS    36960(BX), Y3, Y5
-	VMULPS    35424(BX), Y2, Y6
-	VMULPS    35936(BX), Y3, Y7
+	VMOVUPS   40032(BX), Y2
+	VMOVUPS   40544(BX), Y3
+	VMULPS    39008(BX), Y2, Y4
+	VMULPS    39520(BX), Y3, Y5
+	VMULPS    37984(BX), Y2, Y6
+	VMULPS    38496(BX), Y3, Y7
 	VMULPS    Y2, Y6, Y6
 	VMULPS    Y3, Y7, Y7
-	VMOVUPS   38496(AX), Y8
+	VMOVUPS   41056(AX), Y8
 	VSUBPS    Y4, Y8, Y4
-	VMOVUPS   38528(AX), Y8
+	VMOVUPS   41088(AX), Y8
 	VSUBPS    Y5, Y8, Y5
-	VMOVUPS   38560(AX), Y8
+	VMOVUPS   41120(AX), Y8
 	VSUBPS    Y6, Y8, Y6
-	VMOVUPS   38592(AX), Y8
+	VMOVUPS   41152(AX), Y8
 	VSUBPS    Y7, Y8, Y7
-	VMULPS    33312(BX), Y6, Y8
-	VMULPS    33824(BX), Y7, Y9
+	VMULPS    35872(BX), Y6, Y8
+	VMULPS    36384(BX), Y7, Y9
 	VDIVPS    Y4, Y8, Y8
 	VDIVPS    Y5, Y9, Y9
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VADDPS    constants<>+480(SB), Y9, Y9
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y9, Y9
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y9, Y9
-	VPMINSD   constants<>+192(SB), Y8, Y8
-	VPMINSD   constants<>+192(SB), Y9, Y9
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y9, Y9
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y9, Y9
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y9, Y9
+	VPMINSD   constants<>+288(SB), Y8, Y8
+	VPMINSD   constants<>+288(SB), Y9, Y9
 	VCVTDQ2PS Y8, Y8
 	VCVTDQ2PS Y9, Y9
 	VMOVUPS   constants<>+0(SB), Y10
@@ -6256,14 +7532,14 @@ loop30:
 	VCMPPS    $0x00, Y3, Y9, Y3
 	VANDNPS   Y10, Y2, Y2
 	VANDNPS   Y11, Y3, Y3
-	VMOVUPS   Y4, 38752(AX)
-	VMOVUPS   Y5, 38784(AX)
-	VMOVUPS   Y6, 38816(AX)
-	VMOVUPS   Y7, 38848(AX)
-	VMOVUPS   Y8, 38880(AX)
-	VMOVUPS   Y9, 38912(AX)
-	VMOVUPS   Y2, 38944(AX)
-	VMOVUPS   Y3, 38976(AX)
+	VMOVUPS   Y4, 41312(AX)
+	VMOVUPS   Y5, 41344(AX)
+	VMOVUPS   Y6, 41376(AX)
+	VMOVUPS   Y7, 41408(AX)
+	VMOVUPS   Y8, 41440(AX)
+	VMOVUPS   Y9, 41472(AX)
+	VMOVUPS   Y2, 41504(AX)
+	VMOVUPS   Y3, 41536(AX)
 	VPMAXUD   Y2, Y1, Y1
 	VPMAXUD   Y3, Y1, Y1
 	VPTEST    Y1, Y1
@@ -6273,34 +7549,34 @@ loop30:
 	LEAQ      (AX), R8
 
 loop33:
-	VMOVUPS    38880(R8), Y1
-	VMULPS     36448(DI), Y1, Y2
-	VMULPS     35424(DI), Y1, Y3
+	VMOVUPS    41440(R8), Y1
+	VMULPS     39008(DI), Y1, Y2
+	VMULPS     37984(DI), Y1, Y3
 	VMULPS     Y1, Y3, Y3
-	VADDPS     38752(R8), Y2, Y2
-	VADDPS     38816(R8), Y3, Y3
-	VMOVUPS    38496(R8), Y4
-	VMULPS     38496(R8), Y4, Y4
+	VADDPS     41312(R8), Y2, Y2
+	VADDPS     41376(R8), Y3, Y3
+	VMOVUPS    41056(R8), Y4
+	VMULPS     41056(R8), Y4, Y4
 	VMULPS     Y3, Y4, Y4
 	VMULPS     Y2, Y2, Y5
-	VMULPS     38560(R8), Y5, Y5
+	VMULPS     41120(R8), Y5, Y5
 	VCMPPS     $0x11, Y5, Y4, Y4
 	VMOVUPS    constants<>+0(SB), Y5
-	VCMPPS     $0x11, 38816(R8), Y5, Y5
-	VANDPS     38944(R8), Y5, Y5
+	VCMPPS     $0x11, 41376(R8), Y5, Y5
+	VANDPS     41504(R8), Y5, Y5
 	VANDPS     Y5, Y4, Y4
 	VCVTTPS2DQ Y1, Y1
-	VANDPS     constants<>+1760(SB), Y1, Y1
+	VANDPS     constants<>+1920(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
-	VMOVUPS    37472(DI), Y5
+	VMOVUPS    40032(DI), Y5
 	VBLENDVPS  Y4, Y1, Y5, Y1
-	VMOVUPS    Y1, 37472(DI)
-	VMOVUPS    38496(R8), Y1
+	VMOVUPS    Y1, 40032(DI)
+	VMOVUPS    41056(R8), Y1
 	VBLENDVPS  Y4, Y2, Y1, Y1
-	VMOVUPS    Y1, 38496(R8)
-	VMOVUPS    38560(R8), Y1
+	VMOVUPS    Y1, 41056(R8)
+	VMOVUPS    41120(R8), Y1
 	VBLENDVPS  Y4, Y3, Y1, Y1
-	VMOVUPS    Y1, 38560(R8)
+	VMOVUPS    Y1, 41120(R8)
 	VPMAXUD    Y4, Y0, Y0
 	LEAQ       32(R8), R8
 	LEAQ       512(DI), DI
@@ -6323,57 +7599,63 @@ done28:
 	LEAQ (AX), DX
 
 loop34:
-	VMOVUPS 38496(DX), Y0
-	VDIVPS  38560(DX), Y0, Y0
+	VMOVUPS 41056(DX), Y0
+	VDIVPS  41120(DX), Y0, Y0
 	VMOVUPS constants<>+0(SB), Y1
-	VCMPPS  $0x11, 38560(DX), Y1, Y1
+	VCMPPS  $0x11, 41120(DX), Y1, Y1
 	VANDPS  Y1, Y0, Y0
-	VMOVUPS 38688(DX), Y1
+	VMOVUPS 41248(DX), Y1
 	VANDNPS Y0, Y1, Y0
-	VMOVUPS Y0, 38624(DX)
+	VMOVUPS Y0, 41184(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop34
-	VMOVUPS 38624(AX), Y0
-	VMOVUPS Y0, 35360(AX)
-	VMOVUPS 38656(AX), Y0
-	VMOVUPS Y0, 35392(AX)
+	VMOVUPS 41184(AX), Y0
+	VMOVUPS Y0, 37920(AX)
+	VMOVUPS 41216(AX), Y0
+	VMOVUPS Y0, 37952(AX)
 	MOVQ    $0x00000010, CX
 	LEAQ    (AX), DX
 
 loop35:
-	VCVTTPS2DQ 37472(DX), Y0
-	VCVTTPS2DQ 37984(DX), Y1
-	VMOVUPS    38688(AX), Y2
+	VCVTTPS2DQ 40032(DX), Y0
+	VCVTTPS2DQ 40544(DX), Y1
+	VMOVUPS    41248(AX), Y2
 	VANDNPS    Y0, Y2, Y0
-	VMOVUPS    38720(AX), Y2
+	VMOVUPS    41280(AX), Y2
 	VANDNPS    Y1, Y2, Y1
-	VMOVUPS    Y0, 34336(DX)
-	VMOVUPS    Y1, 34848(DX)
+	VMOVUPS    Y0, 36896(DX)
+	VMOVUPS    Y1, 37408(DX)
 	LEAQ       32(DX), DX
 	DECQ       CX
 	JNZ        loop35
-	VMOVUPS    35360(AX), Y0
+	VMOVUPS    37920(AX), Y0
 	VCVTPS2PH  $0x00, Y0, X0
 	VPMOVZXWD  X0, Y0
-	VMOVUPS    35392(AX), Y1
+	VMOVUPS    37952(AX), Y1
 	VCVTPS2PH  $0x00, Y1, X1
 	VPMOVZXWD  X1, Y1
 	VPSLLD     $0x10, Y1, Y1
 	VORPS      Y1, Y0, Y0
-	VMOVUPS    Y0, 43520(AX)
+	VMOVUPS    Y0, 18688(AX)
+	VMOVUPS    43264(AX), Y1
+	VANDPS     constants<>+96(SB), Y0, Y0
+	VPADDD     constants<>+128(SB), Y0, Y0
+	VANDPS     constants<>+160(SB), Y0, Y0
+	VPMAXUD    Y0, Y1, Y1
+	VMOVUPS    Y1, 43264(AX)
 	MOVQ       $0x00000010, CX
 	LEAQ       (AX), DX
 
 loop36:
-	VMOVUPS 34336(DX), Y0
+	VMOVUPS 36896(DX), Y0
 	VPSRLD  $0x04, Y0, Y0
-	VORPS   34848(DX), Y0, Y0
-	VANDPS  constants<>+192(SB), Y0, Y0
-	VMOVUPS Y0, 34848(DX)
-	VMOVUPS constants<>+192(SB), Y0
-	VANDPS  34336(DX), Y0, Y0
-	VMOVUPS Y0, 34336(DX)
+	VORPS   37408(DX), Y0, Y0
+	VANDPS  constants<>+288(SB), Y0, Y0
+	VMOVUPS Y0, 37408(DX)
+	VMOVUPS constants<>+288(SB), Y0
+	VANDPS  36896(DX), Y0, Y0
+	VMOVUPS Y0, 36896(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop36
@@ -6382,15 +7664,15 @@ loop36:
 	LEAQ    (AX), BX
 
 loop37:
-	VMOVUPS   34336(DX), Y0
-	VMOVUPS   34368(DX), Y1
-	VMOVUPS   34400(DX), Y2
-	VMOVUPS   34432(DX), Y3
+	VMOVUPS   36896(DX), Y0
+	VMOVUPS   36928(DX), Y1
+	VMOVUPS   36960(DX), Y2
+	VMOVUPS   36992(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -6400,23 +7682,23 @@ loop37:
 	LEAQ      (AX), BX
 
 loop38:
-	VMOVUPS   34848(DX), Y0
-	VMOVUPS   34880(DX), Y1
-	VMOVUPS   34912(DX), Y2
-	VMOVUPS   34944(DX), Y3
+	VMOVUPS   37408(DX), Y0
+	VMOVUPS   37440(DX), Y1
+	VMOVUPS   37472(DX), Y2
+	VMOVUPS   37504(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43392(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18560(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop38
-	VMOVUPS   35360(AX), Y0
+	VMOVUPS   37920(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VCVTPH2PS X0, Y0
-	VMOVUPS   35392(AX), Y1
+	VMOVUPS   37952(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VCVTPH2PS X1, Y1
 
@@ -6427,17 +7709,17 @@ loop38:
 	LEAQ (AX), AX
 
 loop39:
-	VCVTDQ2PS 34336(DX), Y2
+	VCVTDQ2PS 36896(DX), Y2
 	VMULPS    Y0, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VBLENDVPS Y3, constants<>+96(SB), Y2, Y2
-	VMOVUPS   constants<>+448(SB), Y4
-	VXORPS    26112(DX), Y4, Y4
-	VCVTDQ2PS 34848(DX), Y5
+	VBLENDVPS Y3, constants<>+192(SB), Y2, Y2
+	VMOVUPS   constants<>+544(SB), Y4
+	VXORPS    28672(DX), Y4, Y4
+	VCVTDQ2PS 37408(DX), Y5
 	VMULPS    Y1, Y5, Y5
 	VBLENDVPS Y3, Y4, Y5, Y4
-	VMOVUPS   constants<>+96(SB), Y5
-	VBLENDVPS Y3, 25600(DX), Y5, Y3
+	VMOVUPS   constants<>+192(SB), Y5
+	VBLENDVPS Y3, 28160(DX), Y5, Y3
 	MOVQ      $0x00000004, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -6446,40 +7728,40 @@ loop40:
 	VADDPS    (DI), Y4, Y5
 	VDIVPS    Y2, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+1696(SB), Y5, Y5
+	VPMINSD   constants<>+2048(SB), Y5, Y5
 	VADDPS    32(DI), Y4, Y6
 	VDIVPS    Y2, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
 	VPMAXSD   constants<>+0(SB), Y6, Y6
-	VPMINSD   constants<>+1696(SB), Y6, Y6
+	VPMINSD   constants<>+2048(SB), Y6, Y6
 	VADDPS    64(DI), Y4, Y7
 	VDIVPS    Y2, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
 	VPMAXSD   constants<>+0(SB), Y7, Y7
-	VPMINSD   constants<>+1696(SB), Y7, Y7
+	VPMINSD   constants<>+2048(SB), Y7, Y7
 	VADDPS    96(DI), Y4, Y8
 	VDIVPS    Y2, Y8, Y8
 	VMULPS    Y3, Y8, Y8
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y8, Y8
 	VPMAXSD   constants<>+0(SB), Y8, Y8
-	VPMINSD   constants<>+1696(SB), Y8, Y8
+	VPMINSD   constants<>+2048(SB), Y8, Y8
 	VPACKSSDW Y6, Y5, Y5
 	VPACKSSDW Y8, Y7, Y6
 	VPACKSSWB Y6, Y5, Y5
-	VPSHUFB   constants<>+224(SB), Y5, Y5
-	VMOVUPS   Y5, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y5, Y5
+	VMOVUPS   Y5, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -6492,12 +7774,117 @@ loop40:
 	VZEROUPPER
 	RET
 
-// func fitQ3KPlain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitQ3KPlain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000100, CX
+// func packQ2KVectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ2KVectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
+	MOVQ $0x00000004, CX
 	LEAQ (AX), DX
+
+loop1:
+	VMOVUPS 18560(DX), Y0
+	VPSLLD  $0x04, Y0, Y0
+	VORPS   18432(DX), Y0, Y0
+	VMOVUPS Y0, (DX)
+	LEAQ    32(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    $0x00000002, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
+
+loop2:
+	MOVQ $0x00000008, SI
+	LEAQ (DX), DI
+	LEAQ (BX), R8
+
+loop3:
+	VMOVUPS constants<>+2176(SB), Y0
+	VANDPS  16384(DI), Y0, Y0
+	VMOVUPS constants<>+2176(SB), Y1
+	VANDPS  16640(DI), Y1, Y1
+	VPSLLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2176(SB), Y1
+	VANDPS  16896(DI), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2176(SB), Y1
+	VANDPS  17152(DI), Y1, Y1
+	VPSLLD  $0x06, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 128(R8)
+	LEAQ    32(R8), R8
+	LEAQ    32(DI), DI
+	DECQ    SI
+	JNZ     loop3
+	LEAQ    256(BX), BX
+	LEAQ    1024(DX), DX
+	DECQ    CX
+	JNZ     loop2
+	VMOVUPS 18688(AX), Y0
+	VMOVUPS Y0, 640(AX)
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x00000005, DX
+	LEAQ    (AX), BX
+	LEAQ    (CX), SI
+
+loop4:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (SI)
+	VEXTRACTF128 $0x01, Y3, 336(SI)
+	VMOVUPS      X1, 84(SI)
+	VEXTRACTF128 $0x01, Y1, 420(SI)
+	VMOVUPS      X4, 168(SI)
+	VEXTRACTF128 $0x01, Y4, 504(SI)
+	VMOVUPS      X0, 252(SI)
+	VEXTRACTF128 $0x01, Y0, 588(SI)
+	LEAQ         16(SI), SI
+	LEAQ         128(BX), BX
+	DECQ         DX
+	JNZ          loop4
+	VMOVUPS      544(AX), Y0
+	VUNPCKLPS    576(AX), Y0, Y0
+	VMOVUPS      544(AX), Y1
+	VUNPCKHPS    576(AX), Y1, Y1
+	VMOVUPS      608(AX), Y2
+	VUNPCKLPS    640(AX), Y2, Y2
+	VMOVUPS      608(AX), Y3
+	VUNPCKHPS    640(AX), Y3, Y3
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VUNPCKLPD    Y3, Y1, Y2
+	VUNPCKHPD    Y3, Y1, Y1
+	VMOVUPS      X4, 68(CX)
+	VEXTRACTF128 $0x01, Y4, 404(CX)
+	VMOVUPS      X0, 152(CX)
+	VEXTRACTF128 $0x01, Y0, 488(CX)
+	VMOVUPS      X2, 236(CX)
+	VEXTRACTF128 $0x01, Y2, 572(CX)
+	VMOVUPS      X1, 320(CX)
+	VEXTRACTF128 $0x01, Y1, 656(CX)
+	VZEROUPPER
+	RET
+
+// func fitQ3KVectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitQ3KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000100, CX
+	LEAQ    (AX), DX
 
 loop1:
 	VMOVUPS (DX), Y0
@@ -6512,7 +7899,7 @@ loop1:
 loop2:
 	VMOVUPS (DX), Y0
 	VMULPS  8192(DX), Y0, Y0
-	VMOVUPS Y0, 16896(DX)
+	VMOVUPS Y0, 19456(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop2
@@ -6548,13 +7935,13 @@ loop4:
 	JNZ       loop4
 	VANDPS    constants<>+32(SB), Y0, Y2
 	VANDPS    constants<>+32(SB), Y1, Y3
-	VCMPPS    $0x11, constants<>+320(SB), Y2, Y2
-	VCMPPS    $0x11, constants<>+320(SB), Y3, Y3
-	VMOVUPS   Y2, 34816(DX)
-	VMOVUPS   Y3, 34848(DX)
-	VMOVUPS   constants<>+1824(SB), Y2
+	VCMPPS    $0x11, constants<>+416(SB), Y2, Y2
+	VCMPPS    $0x11, constants<>+416(SB), Y3, Y3
+	VMOVUPS   Y2, 37376(DX)
+	VMOVUPS   Y3, 37408(DX)
+	VMOVUPS   constants<>+2144(SB), Y2
 	VDIVPS    Y0, Y2, Y0
-	VMOVUPS   constants<>+1824(SB), Y2
+	VMOVUPS   constants<>+2144(SB), Y2
 	VDIVPS    Y1, Y2, Y1
 	VMOVUPS   constants<>+0(SB), Y2
 	VMOVUPS   constants<>+0(SB), Y3
@@ -6566,22 +7953,22 @@ loop4:
 loop5:
 	VMULPS    (DI), Y0, Y6
 	VMULPS    512(DI), Y1, Y7
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPMAXSD   constants<>+1856(SB), Y6, Y6
-	VPMAXSD   constants<>+1856(SB), Y7, Y7
-	VPMINSD   constants<>+1696(SB), Y6, Y6
-	VPMINSD   constants<>+1696(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPMAXSD   constants<>+2208(SB), Y6, Y6
+	VPMAXSD   constants<>+2208(SB), Y7, Y7
+	VPMINSD   constants<>+2048(SB), Y6, Y6
+	VPMINSD   constants<>+2048(SB), Y7, Y7
 	VCVTDQ2PS Y6, Y6
 	VCVTDQ2PS Y7, Y7
-	VMOVUPS   Y6, 25088(DI)
-	VMOVUPS   Y7, 25600(DI)
-	VMULPS    16896(DI), Y6, Y8
-	VMULPS    17408(DI), Y7, Y9
+	VMOVUPS   Y6, 27648(DI)
+	VMOVUPS   Y7, 28160(DI)
+	VMULPS    19456(DI), Y6, Y8
+	VMULPS    19968(DI), Y7, Y9
 	VMULPS    8192(DI), Y6, Y10
 	VMULPS    8704(DI), Y7, Y11
 	VMULPS    Y6, Y10, Y6
@@ -6592,22 +7979,22 @@ loop5:
 	VADDPS    Y7, Y5, Y5
 	VMULPS    32(DI), Y0, Y6
 	VMULPS    544(DI), Y1, Y7
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPMAXSD   constants<>+1856(SB), Y6, Y6
-	VPMAXSD   constants<>+1856(SB), Y7, Y7
-	VPMINSD   constants<>+1696(SB), Y6, Y6
-	VPMINSD   constants<>+1696(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPMAXSD   constants<>+2208(SB), Y6, Y6
+	VPMAXSD   constants<>+2208(SB), Y7, Y7
+	VPMINSD   constants<>+2048(SB), Y6, Y6
+	VPMINSD   constants<>+2048(SB), Y7, Y7
 	VCVTDQ2PS Y6, Y6
 	VCVTDQ2PS Y7, Y7
-	VMOVUPS   Y6, 25120(DI)
-	VMOVUPS   Y7, 25632(DI)
-	VMULPS    16928(DI), Y6, Y8
-	VMULPS    17440(DI), Y7, Y9
+	VMOVUPS   Y6, 27680(DI)
+	VMOVUPS   Y7, 28192(DI)
+	VMULPS    19488(DI), Y6, Y8
+	VMULPS    20000(DI), Y7, Y9
 	VMULPS    8224(DI), Y6, Y10
 	VMULPS    8736(DI), Y7, Y11
 	VMULPS    Y6, Y10, Y6
@@ -6619,10 +8006,10 @@ loop5:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop5
-	VMOVUPS   Y2, 33280(DX)
-	VMOVUPS   Y3, 33312(DX)
-	VMOVUPS   Y4, 33792(DX)
-	VMOVUPS   Y5, 33824(DX)
+	VMOVUPS   Y2, 35840(DX)
+	VMOVUPS   Y3, 35872(DX)
+	VMOVUPS   Y4, 36352(DX)
+	VMOVUPS   Y5, 36384(DX)
 	LEAQ      1024(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
@@ -6643,36 +8030,36 @@ loop8:
 	LEAQ    (BX), R8
 
 loop9:
-	VMOVUPS   25088(R8), Y2
-	VMOVUPS   25600(R8), Y3
-	VMULPS    16896(R8), Y2, Y4
-	VMULPS    17408(R8), Y3, Y5
+	VMOVUPS   27648(R8), Y2
+	VMOVUPS   28160(R8), Y3
+	VMULPS    19456(R8), Y2, Y4
+	VMULPS    19968(R8), Y3, Y5
 	VMULPS    8192(R8), Y2, Y6
 	VMULPS    8704(R8), Y3, Y7
 	VMULPS    Y2, Y6, Y6
 	VMULPS    Y3, Y7, Y7
-	VMOVUPS   33280(DI), Y8
+	VMOVUPS   35840(DI), Y8
 	VSUBPS    Y4, Y8, Y4
-	VMOVUPS   33312(DI), Y8
+	VMOVUPS   35872(DI), Y8
 	VSUBPS    Y5, Y8, Y5
-	VMOVUPS   33792(DI), Y8
+	VMOVUPS   36352(DI), Y8
 	VSUBPS    Y6, Y8, Y6
-	VMOVUPS   33824(DI), Y8
+	VMOVUPS   36384(DI), Y8
 	VSUBPS    Y7, Y8, Y7
 	VMULPS    (R8), Y6, Y8
 	VMULPS    512(R8), Y7, Y9
 	VDIVPS    Y4, Y8, Y8
 	VDIVPS    Y5, Y9, Y9
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VADDPS    constants<>+480(SB), Y9, Y9
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y9, Y9
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y9, Y9
-	VPMAXSD   constants<>+1856(SB), Y8, Y8
-	VPMAXSD   constants<>+1856(SB), Y9, Y9
-	VPMINSD   constants<>+1696(SB), Y8, Y8
-	VPMINSD   constants<>+1696(SB), Y9, Y9
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y9, Y9
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y9, Y9
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y9, Y9
+	VPMAXSD   constants<>+2208(SB), Y8, Y8
+	VPMAXSD   constants<>+2208(SB), Y9, Y9
+	VPMINSD   constants<>+2048(SB), Y8, Y8
+	VPMINSD   constants<>+2048(SB), Y9, Y9
 	VCVTDQ2PS Y8, Y8
 	VCVTDQ2PS Y9, Y9
 	VMOVUPS   constants<>+0(SB), Y10
@@ -6683,14 +8070,14 @@ loop9:
 	VCMPPS    $0x00, Y3, Y9, Y3
 	VANDNPS   Y10, Y2, Y2
 	VANDNPS   Y11, Y3, Y3
-	VMOVUPS   Y4, 35328(DI)
-	VMOVUPS   Y5, 35360(DI)
-	VMOVUPS   Y6, 35840(DI)
-	VMOVUPS   Y7, 35872(DI)
-	VMOVUPS   Y8, 36352(DI)
-	VMOVUPS   Y9, 36384(DI)
-	VMOVUPS   Y2, 36864(DI)
-	VMOVUPS   Y3, 36896(DI)
+	VMOVUPS   Y4, 37888(DI)
+	VMOVUPS   Y5, 37920(DI)
+	VMOVUPS   Y6, 38400(DI)
+	VMOVUPS   Y7, 38432(DI)
+	VMOVUPS   Y8, 38912(DI)
+	VMOVUPS   Y9, 38944(DI)
+	VMOVUPS   Y2, 39424(DI)
+	VMOVUPS   Y3, 39456(DI)
 	VPMAXUD   Y2, Y1, Y1
 	VPMAXUD   Y3, Y1, Y1
 	LEAQ      1024(R8), R8
@@ -6704,31 +8091,31 @@ loop9:
 	LEAQ      (AX), R8
 
 loop12:
-	VMOVUPS   36352(R8), Y1
-	VMULPS    16896(DI), Y1, Y2
+	VMOVUPS   38912(R8), Y1
+	VMULPS    19456(DI), Y1, Y2
 	VMULPS    8192(DI), Y1, Y3
 	VMULPS    Y1, Y3, Y3
-	VADDPS    35328(R8), Y2, Y2
-	VADDPS    35840(R8), Y3, Y3
-	VMOVUPS   33280(R8), Y4
-	VMULPS    33280(R8), Y4, Y4
+	VADDPS    37888(R8), Y2, Y2
+	VADDPS    38400(R8), Y3, Y3
+	VMOVUPS   35840(R8), Y4
+	VMULPS    35840(R8), Y4, Y4
 	VMULPS    Y3, Y4, Y4
 	VMULPS    Y2, Y2, Y5
-	VMULPS    33792(R8), Y5, Y5
+	VMULPS    36352(R8), Y5, Y5
 	VCMPPS    $0x11, Y5, Y4, Y4
 	VMOVUPS   constants<>+0(SB), Y5
 	VCMPPS    $0x11, Y3, Y5, Y5
-	VANDPS    36864(R8), Y5, Y5
+	VANDPS    39424(R8), Y5, Y5
 	VANDPS    Y5, Y4, Y4
-	VMOVUPS   25088(DI), Y5
+	VMOVUPS   27648(DI), Y5
 	VBLENDVPS Y4, Y1, Y5, Y1
-	VMOVUPS   Y1, 25088(DI)
-	VMOVUPS   33280(R8), Y1
+	VMOVUPS   Y1, 27648(DI)
+	VMOVUPS   35840(R8), Y1
 	VBLENDVPS Y4, Y2, Y1, Y1
-	VMOVUPS   Y1, 33280(R8)
-	VMOVUPS   33792(R8), Y1
+	VMOVUPS   Y1, 35840(R8)
+	VMOVUPS   36352(R8), Y1
 	VBLENDVPS Y4, Y3, Y1, Y1
-	VMOVUPS   Y1, 33792(R8)
+	VMOVUPS   Y1, 36352(R8)
 	VPMAXUD   Y4, Y0, Y0
 	LEAQ      32(R8), R8
 	LEAQ      512(DI), DI
@@ -6751,14 +8138,14 @@ done6:
 	LEAQ (AX), DX
 
 loop13:
-	VMOVUPS 33280(DX), Y0
-	VDIVPS  33792(DX), Y0, Y0
+	VMOVUPS 35840(DX), Y0
+	VDIVPS  36352(DX), Y0, Y0
 	VMOVUPS constants<>+0(SB), Y1
-	VCMPPS  $0x11, 33792(DX), Y1, Y1
+	VCMPPS  $0x11, 36352(DX), Y1, Y1
 	VANDPS  Y1, Y0, Y0
-	VMOVUPS 34816(DX), Y1
+	VMOVUPS 37376(DX), Y1
 	VANDNPS Y0, Y1, Y0
-	VMOVUPS Y0, 34304(DX)
+	VMOVUPS Y0, 36864(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop13
@@ -6768,7 +8155,7 @@ loop13:
 	LEAQ    (AX), DX
 
 loop14:
-	VMOVUPS   34304(DX), Y2
+	VMOVUPS   36864(DX), Y2
 	VANDPS    constants<>+32(SB), Y2, Y3
 	VCMPPS    $0x11, Y3, Y1, Y4
 	VBLENDVPS Y4, Y2, Y0, Y0
@@ -6778,23 +8165,21 @@ loop14:
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop14
-	VMOVUPS   constants<>+1888(SB), Y1
+	VMOVUPS   constants<>+2240(SB), Y1
 	VDIVPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y0
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 
 loop15:
-	VMULPS    34304(DX), Y1, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPSLLD    $0x18, Y2, Y2
-	VPSRAD    $0x18, Y2, Y2
-	VPMAXSD   constants<>+1568(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VBLENDVPS Y0, constants<>+1568(SB), Y2, Y2
-	VMOVUPS   Y2, 16384(DX)
+	VMULPS    36864(DX), Y1, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPMAXSD   constants<>+1760(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VBLENDVPS Y0, constants<>+1760(SB), Y2, Y2
+	VMOVUPS   Y2, 18944(DX)
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop15
@@ -6803,36 +8188,42 @@ loop15:
 	LEAQ      (AX), BX
 
 loop16:
-	VMOVUPS   constants<>+1600(SB), Y2
-	VPADDD    16384(DX), Y2, Y2
-	VMOVUPS   constants<>+1600(SB), Y3
-	VPADDD    16416(DX), Y3, Y3
-	VMOVUPS   constants<>+1600(SB), Y4
-	VPADDD    16448(DX), Y4, Y4
-	VMOVUPS   constants<>+1600(SB), Y5
-	VPADDD    16480(DX), Y5, Y5
+	VMOVUPS   constants<>+1792(SB), Y2
+	VPADDD    18944(DX), Y2, Y2
+	VMOVUPS   constants<>+1792(SB), Y3
+	VPADDD    18976(DX), Y3, Y3
+	VMOVUPS   constants<>+1792(SB), Y4
+	VPADDD    19008(DX), Y4, Y4
+	VMOVUPS   constants<>+1792(SB), Y5
+	VPADDD    19040(DX), Y5, Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop16
-	VMOVUPS   constants<>+96(SB), Y2
+	VMOVUPS   constants<>+192(SB), Y2
 	VDIVPS    Y1, Y2, Y1
 	VANDNPS   Y1, Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(AX)
+	VMOVUPS   Y1, 18688(AX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 	LEAQ      (AX), BX
 
 loop17:
-	VCVTDQ2PS 16384(DX), Y1
+	VCVTDQ2PS 18944(DX), Y1
 	VMULPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y1
 	MOVQ      $0x00000010, SI
@@ -6840,13 +8231,13 @@ loop17:
 
 loop18:
 	VMOVUPS   (DI), Y2
-	VBLENDVPS Y1, 25088(DI), Y2, Y2
+	VBLENDVPS Y1, 27648(DI), Y2, Y2
 	VMOVUPS   Y2, (DI)
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop18
-	VMOVUPS   constants<>+96(SB), Y1
-	VMOVUPS   Y1, 34304(DX)
+	VMOVUPS   constants<>+192(SB), Y1
+	VMOVUPS   Y1, 36864(DX)
 	LEAQ      512(BX), BX
 	LEAQ      32(DX), DX
 	DECQ      CX
@@ -6859,13 +8250,13 @@ loop18:
 	LEAQ (AX), AX
 
 loop19:
-	VCVTDQ2PS 16384(DX), Y1
+	VCVTDQ2PS 18944(DX), Y1
 	VMULPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y2
-	VBLENDVPS Y2, constants<>+96(SB), Y1, Y1
-	VMOVUPS   constants<>+96(SB), Y3
-	VBLENDVPS Y2, 34304(DX), Y3, Y3
-	VANDPS    34816(DX), Y2, Y2
+	VBLENDVPS Y2, constants<>+192(SB), Y1, Y1
+	VMOVUPS   constants<>+192(SB), Y3
+	VBLENDVPS Y2, 36864(DX), Y3, Y3
+	VANDPS    37376(DX), Y2, Y2
 	MOVQ      $0x00000004, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -6874,48 +8265,48 @@ loop20:
 	VMOVUPS   (DI), Y4
 	VDIVPS    Y1, Y4, Y4
 	VMULPS    Y3, Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+1856(SB), Y4, Y4
-	VPMINSD   constants<>+1696(SB), Y4, Y4
-	VPADDD    constants<>+1920(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+2208(SB), Y4, Y4
+	VPMINSD   constants<>+2048(SB), Y4, Y4
+	VPADDD    constants<>+2272(SB), Y4, Y4
 	VANDNPS   Y4, Y2, Y4
 	VMOVUPS   32(DI), Y5
 	VDIVPS    Y1, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VPMAXSD   constants<>+1856(SB), Y5, Y5
-	VPMINSD   constants<>+1696(SB), Y5, Y5
-	VPADDD    constants<>+1920(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VPMAXSD   constants<>+2208(SB), Y5, Y5
+	VPMINSD   constants<>+2048(SB), Y5, Y5
+	VPADDD    constants<>+2272(SB), Y5, Y5
 	VANDNPS   Y5, Y2, Y5
 	VMOVUPS   64(DI), Y6
 	VDIVPS    Y1, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
-	VPMAXSD   constants<>+1856(SB), Y6, Y6
-	VPMINSD   constants<>+1696(SB), Y6, Y6
-	VPADDD    constants<>+1920(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
+	VPMAXSD   constants<>+2208(SB), Y6, Y6
+	VPMINSD   constants<>+2048(SB), Y6, Y6
+	VPADDD    constants<>+2272(SB), Y6, Y6
 	VANDNPS   Y6, Y2, Y6
 	VMOVUPS   96(DI), Y7
 	VDIVPS    Y1, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPMAXSD   constants<>+1856(SB), Y7, Y7
-	VPMINSD   constants<>+1696(SB), Y7, Y7
-	VPADDD    constants<>+1920(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPMAXSD   constants<>+2208(SB), Y7, Y7
+	VPMINSD   constants<>+2048(SB), Y7, Y7
+	VPADDD    constants<>+2272(SB), Y7, Y7
 	VANDNPS   Y7, Y2, Y7
 	VPACKSSDW Y5, Y4, Y4
 	VPACKSSDW Y7, Y6, Y5
 	VPACKSSWB Y5, Y4, Y4
-	VPSHUFB   constants<>+224(SB), Y4, Y4
-	VMOVUPS   Y4, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y4, Y4
+	VMOVUPS   Y4, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -6928,10 +8319,12 @@ loop20:
 	VZEROUPPER
 	RET
 
-// func fitQ3KWeighted(t uintptr)
+// func fitWeightedQ3KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ3KWeighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ3KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	VMOVUPS constants<>+0(SB), Y0
@@ -6948,7 +8341,7 @@ loop1:
 	LEAQ    64(DX), DX
 	DECQ    CX
 	JNZ     loop1
-	VMULPS  constants<>+1632(SB), Y0, Y0
+	VMULPS  constants<>+1824(SB), Y0, Y0
 	MOVQ    $0x00000100, CX
 	LEAQ    (AX), DX
 
@@ -6986,10 +8379,10 @@ loop4:
 	LEAQ    64(DI), DI
 	DECQ    SI
 	JNZ     loop4
-	VMOVUPS Y0, 16896(DX)
-	VMOVUPS Y1, 16928(DX)
-	VMOVUPS Y2, 16960(DX)
-	VMOVUPS Y3, 16992(DX)
+	VMOVUPS Y0, 19456(DX)
+	VMOVUPS Y1, 19488(DX)
+	VMOVUPS Y2, 19520(DX)
+	VMOVUPS Y3, 19552(DX)
 	LEAQ    2048(BX), BX
 	LEAQ    128(DX), DX
 	DECQ    CX
@@ -7002,12 +8395,12 @@ loop4:
 loop5:
 	VMOVUPS (DX), Y0
 	VMULPS  8192(DX), Y0, Y0
-	VMOVUPS Y0, 17408(DX)
+	VMOVUPS Y0, 19968(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop5
-	VMOVUPS constants<>+1824(SB), Y0
-	VMOVUPS constants<>+1664(SB), Y1
+	VMOVUPS constants<>+2144(SB), Y0
+	VMOVUPS constants<>+2016(SB), Y1
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 	LEAQ    (AX), BX
@@ -7038,20 +8431,20 @@ loop7:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop7
-	VMOVUPS   Y2, 27136(DX)
-	VMOVUPS   Y3, 27168(DX)
+	VMOVUPS   Y2, 29696(DX)
+	VMOVUPS   Y3, 29728(DX)
 	VANDPS    constants<>+32(SB), Y2, Y4
 	VANDPS    constants<>+32(SB), Y3, Y5
-	VCMPPS    $0x11, constants<>+320(SB), Y4, Y4
-	VCMPPS    $0x11, constants<>+320(SB), Y5, Y5
-	VMOVUPS   Y4, 26624(DX)
-	VMOVUPS   Y5, 26656(DX)
-	VMOVUPS   constants<>+1824(SB), Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y4, Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y5, Y5
+	VMOVUPS   Y4, 29184(DX)
+	VMOVUPS   Y5, 29216(DX)
+	VMOVUPS   constants<>+2144(SB), Y4
 	VDIVPS    Y2, Y4, Y2
-	VMOVUPS   constants<>+1824(SB), Y4
+	VMOVUPS   constants<>+2144(SB), Y4
 	VDIVPS    Y3, Y4, Y3
-	VMOVUPS   Y2, 26112(DX)
-	VMOVUPS   Y3, 26144(DX)
+	VMOVUPS   Y2, 28672(DX)
+	VMOVUPS   Y3, 28704(DX)
 	VMOVUPS   constants<>+0(SB), Y4
 	VMOVUPS   constants<>+0(SB), Y5
 	VMOVUPS   constants<>+0(SB), Y6
@@ -7068,8 +8461,8 @@ loop8:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   17408(DI), Y8, Y10
-	VMULPS   17920(DI), Y9, Y11
+	VMULPS   19968(DI), Y8, Y10
+	VMULPS   20480(DI), Y9, Y11
 	VMULPS   8192(DI), Y8, Y12
 	VMULPS   8704(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -7086,8 +8479,8 @@ loop8:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   17440(DI), Y8, Y10
-	VMULPS   17952(DI), Y9, Y11
+	VMULPS   20000(DI), Y8, Y10
+	VMULPS   20512(DI), Y9, Y11
 	VMULPS   8224(DI), Y8, Y12
 	VMULPS   8736(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -7105,35 +8498,35 @@ loop8:
 	VCMPPS   $0x00, constants<>+0(SB), Y7, Y7
 	VANDNPS  Y2, Y6, Y2
 	VANDNPS  Y3, Y7, Y3
-	VMOVUPS  Y2, 25600(DX)
-	VMOVUPS  Y3, 25632(DX)
+	VMOVUPS  Y2, 28160(DX)
+	VMOVUPS  Y3, 28192(DX)
 	VMULPS   Y4, Y2, Y2
 	VMULPS   Y5, Y3, Y3
-	VMOVUPS  Y2, 27648(DX)
-	VMOVUPS  Y3, 27680(DX)
+	VMOVUPS  Y2, 30208(DX)
+	VMOVUPS  Y3, 30240(DX)
 	LEAQ     1024(BX), BX
 	LEAQ     64(DX), DX
 	DECQ     CX
 	JNZ      loop6
-	VMOVUPS  constants<>+352(SB), Y2
+	VMOVUPS  constants<>+448(SB), Y2
 	MOVQ     $0x00000012, CX
 
 loop9:
-	VMULPS constants<>+384(SB), Y2, Y3
-	VADDPS constants<>+1952(SB), Y3, Y3
-	VXORPS constants<>+448(SB), Y3, Y3
+	VMULPS constants<>+480(SB), Y2, Y3
+	VADDPS constants<>+2304(SB), Y3, Y3
+	VXORPS constants<>+544(SB), Y3, Y3
 	MOVQ   $0x00000004, DX
 	LEAQ   (AX), BX
 
 loop10:
-	VDIVPS  27136(BX), Y3, Y4
-	VDIVPS  27168(BX), Y3, Y5
-	VDIVPS  27200(BX), Y3, Y6
-	VDIVPS  27232(BX), Y3, Y7
-	VMOVUPS Y4, 28160(BX)
-	VMOVUPS Y5, 28192(BX)
-	VMOVUPS Y6, 28224(BX)
-	VMOVUPS Y7, 28256(BX)
+	VDIVPS  29696(BX), Y3, Y4
+	VDIVPS  29728(BX), Y3, Y5
+	VDIVPS  29760(BX), Y3, Y6
+	VDIVPS  29792(BX), Y3, Y7
+	VMOVUPS Y4, 30720(BX)
+	VMOVUPS Y5, 30752(BX)
+	VMOVUPS Y6, 30784(BX)
+	VMOVUPS Y7, 30816(BX)
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop10
@@ -7142,8 +8535,8 @@ loop10:
 	LEAQ    (AX), SI
 
 loop11:
-	VMOVUPS 28160(SI), Y3
-	VMOVUPS 28192(SI), Y4
+	VMOVUPS 30720(SI), Y3
+	VMOVUPS 30752(SI), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
 	VMOVUPS constants<>+0(SB), Y7
@@ -7160,8 +8553,8 @@ loop12:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   17408(R8), Y9, Y11
-	VMULPS   17920(R8), Y10, Y12
+	VMULPS   19968(R8), Y9, Y11
+	VMULPS   20480(R8), Y10, Y12
 	VMULPS   8192(R8), Y9, Y13
 	VMULPS   8704(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -7178,8 +8571,8 @@ loop12:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   17440(R8), Y9, Y11
-	VMULPS   17952(R8), Y10, Y12
+	VMULPS   20000(R8), Y9, Y11
+	VMULPS   20512(R8), Y10, Y12
 	VMULPS   8224(R8), Y9, Y13
 	VMULPS   8736(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -7191,10 +8584,10 @@ loop12:
 	LEAQ     64(R8), R8
 	DECQ     DI
 	JNZ      loop12
-	VMOVUPS  Y5, 28672(SI)
-	VMOVUPS  Y6, 28704(SI)
-	VMOVUPS  Y7, 29184(SI)
-	VMOVUPS  Y8, 29216(SI)
+	VMOVUPS  Y5, 31232(SI)
+	VMOVUPS  Y6, 31264(SI)
+	VMOVUPS  Y7, 31744(SI)
+	VMOVUPS  Y8, 31776(SI)
 	LEAQ     64(SI), SI
 	LEAQ     1024(BX), BX
 	DECQ     DX
@@ -7203,31 +8596,31 @@ loop12:
 	LEAQ     (AX), BX
 
 loop13:
-	VMOVUPS   28672(BX), Y3
-	VMOVUPS   29184(BX), Y4
-	VMULPS    27648(BX), Y4, Y5
+	VMOVUPS   31232(BX), Y3
+	VMOVUPS   31744(BX), Y4
+	VMULPS    30208(BX), Y4, Y5
 	VMULPS    Y3, Y3, Y6
 	VCMPPS    $0x11, Y6, Y5, Y5
 	VMOVUPS   constants<>+0(SB), Y6
 	VCMPPS    $0x11, Y4, Y6, Y6
 	VANDPS    Y6, Y5, Y5
 	VDIVPS    Y4, Y3, Y4
-	VMOVUPS   25600(BX), Y6
+	VMOVUPS   28160(BX), Y6
 	VBLENDVPS Y5, Y4, Y6, Y6
-	VMOVUPS   Y6, 25600(BX)
+	VMOVUPS   Y6, 28160(BX)
 	VMULPS    Y3, Y4, Y3
-	VMOVUPS   27648(BX), Y4
+	VMOVUPS   30208(BX), Y4
 	VBLENDVPS Y5, Y3, Y4, Y3
-	VMOVUPS   Y3, 27648(BX)
-	VMOVUPS   26112(BX), Y3
-	VBLENDVPS Y5, 28160(BX), Y3, Y3
-	VMOVUPS   Y3, 26112(BX)
+	VMOVUPS   Y3, 30208(BX)
+	VMOVUPS   28672(BX), Y3
+	VBLENDVPS Y5, 30720(BX), Y3, Y3
+	VMOVUPS   Y3, 28672(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop13
-	VADDPS    constants<>+96(SB), Y2, Y2
+	VADDPS    constants<>+192(SB), Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VANDPS    constants<>+96(SB), Y3, Y3
+	VANDPS    constants<>+192(SB), Y3, Y3
 	VADDPS    Y3, Y2, Y2
 	DECQ      CX
 	JNZ       loop9
@@ -7235,9 +8628,9 @@ loop13:
 	LEAQ      (AX), DX
 
 loop14:
-	VMOVUPS 26624(DX), Y0
-	VANDNPS 25600(DX), Y0, Y0
-	VMOVUPS Y0, 25600(DX)
+	VMOVUPS 29184(DX), Y0
+	VANDNPS 28160(DX), Y0, Y0
+	VMOVUPS Y0, 28160(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop14
@@ -7247,9 +8640,9 @@ loop14:
 	LEAQ (AX), DX
 
 loop15:
-	VMOVUPS 25600(DX), Y0
-	VMULPS  16896(DX), Y0, Y0
-	VMOVUPS Y0, 29696(DX)
+	VMOVUPS 28160(DX), Y0
+	VMULPS  19456(DX), Y0, Y0
+	VMOVUPS Y0, 32256(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop15
@@ -7259,7 +8652,7 @@ loop15:
 	LEAQ    (AX), DX
 
 loop16:
-	VMOVUPS   25600(DX), Y2
+	VMOVUPS   28160(DX), Y2
 	VANDPS    constants<>+32(SB), Y2, Y3
 	VCMPPS    $0x11, Y3, Y1, Y4
 	VBLENDVPS Y4, Y2, Y0, Y0
@@ -7269,40 +8662,40 @@ loop16:
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop16
-	VMOVUPS   Y0, 30304(AX)
+	VMOVUPS   Y0, 32864(AX)
 	VANDPS    constants<>+32(SB), Y0, Y1
-	VCMPPS    $0x11, constants<>+320(SB), Y1, Y1
-	VMOVUPS   Y1, 30272(AX)
-	VMOVUPS   constants<>+1888(SB), Y1
+	VCMPPS    $0x11, constants<>+416(SB), Y1, Y1
+	VMOVUPS   Y1, 32832(AX)
+	VMOVUPS   constants<>+2240(SB), Y1
 	VDIVPS    Y0, Y1, Y0
-	VMOVUPS   Y0, 30240(AX)
+	VMOVUPS   Y0, 32800(AX)
 	VMOVUPS   constants<>+0(SB), Y1
 	VMOVUPS   constants<>+0(SB), Y2
 	MOVQ      $0x00000008, CX
 	LEAQ      (AX), DX
 
 loop17:
-	VMULPS    25600(DX), Y0, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y3, Y3
-	VPMAXSD   constants<>+1568(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VMULPS    28160(DX), Y0, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y3, Y3
+	VPMAXSD   constants<>+1760(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y3, Y3
-	VMULPS    29696(DX), Y3, Y4
-	VMULPS    16896(DX), Y3, Y5
+	VMULPS    32256(DX), Y3, Y4
+	VMULPS    19456(DX), Y3, Y5
 	VMULPS    Y3, Y5, Y3
 	VADDPS    Y4, Y1, Y1
 	VADDPS    Y3, Y2, Y2
-	VMULPS    25632(DX), Y0, Y3
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y3, Y3
-	VPMAXSD   constants<>+1568(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VMULPS    28192(DX), Y0, Y3
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y3, Y3
+	VPMAXSD   constants<>+1760(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y3, Y3
-	VMULPS    29728(DX), Y3, Y4
-	VMULPS    16928(DX), Y3, Y5
+	VMULPS    32288(DX), Y3, Y4
+	VMULPS    19488(DX), Y3, Y5
 	VMULPS    Y3, Y5, Y3
 	VADDPS    Y4, Y1, Y1
 	VADDPS    Y3, Y2, Y2
@@ -7312,98 +8705,98 @@ loop17:
 	VDIVPS    Y2, Y1, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y2
 	VANDNPS   Y0, Y2, Y0
-	VMOVUPS   Y0, 30208(AX)
+	VMOVUPS   Y0, 32768(AX)
 	VMULPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 30336(AX)
-	VMOVUPS   constants<>+352(SB), Y0
+	VMOVUPS   Y0, 32896(AX)
+	VMOVUPS   constants<>+448(SB), Y0
 	MOVQ      $0x00000012, CX
 
 loop18:
-	VMULPS  constants<>+384(SB), Y0, Y1
-	VADDPS  constants<>+1984(SB), Y1, Y1
-	VXORPS  constants<>+448(SB), Y1, Y1
-	VDIVPS  30304(AX), Y1, Y1
-	VMOVUPS Y1, 30368(AX)
-	VMOVUPS 30368(AX), Y1
+	VMULPS  constants<>+480(SB), Y0, Y1
+	VADDPS  constants<>+2336(SB), Y1, Y1
+	VXORPS  constants<>+544(SB), Y1, Y1
+	VDIVPS  32864(AX), Y1, Y1
+	VMOVUPS Y1, 32928(AX)
+	VMOVUPS 32928(AX), Y1
 	VMOVUPS constants<>+0(SB), Y2
 	VMOVUPS constants<>+0(SB), Y3
 	MOVQ    $0x00000008, DX
 	LEAQ    (AX), BX
 
 loop19:
-	VMULPS    25600(BX), Y1, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+1568(SB), Y4, Y4
-	VPMINSD   constants<>+736(SB), Y4, Y4
+	VMULPS    28160(BX), Y1, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+1760(SB), Y4, Y4
+	VPMINSD   constants<>+864(SB), Y4, Y4
 	VCVTDQ2PS Y4, Y4
-	VMULPS    29696(BX), Y4, Y5
-	VMULPS    16896(BX), Y4, Y6
+	VMULPS    32256(BX), Y4, Y5
+	VMULPS    19456(BX), Y4, Y6
 	VMULPS    Y4, Y6, Y4
 	VADDPS    Y5, Y2, Y2
 	VADDPS    Y4, Y3, Y3
-	VMULPS    25632(BX), Y1, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+1568(SB), Y4, Y4
-	VPMINSD   constants<>+736(SB), Y4, Y4
+	VMULPS    28192(BX), Y1, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+1760(SB), Y4, Y4
+	VPMINSD   constants<>+864(SB), Y4, Y4
 	VCVTDQ2PS Y4, Y4
-	VMULPS    29728(BX), Y4, Y5
-	VMULPS    16928(BX), Y4, Y6
+	VMULPS    32288(BX), Y4, Y5
+	VMULPS    19488(BX), Y4, Y6
 	VMULPS    Y4, Y6, Y4
 	VADDPS    Y5, Y2, Y2
 	VADDPS    Y4, Y3, Y3
 	LEAQ      64(BX), BX
 	DECQ      DX
 	JNZ       loop19
-	VMOVUPS   Y2, 30400(AX)
-	VMOVUPS   Y3, 30432(AX)
-	VMOVUPS   30400(AX), Y1
-	VMOVUPS   30432(AX), Y2
-	VMULPS    30336(AX), Y2, Y3
+	VMOVUPS   Y2, 32960(AX)
+	VMOVUPS   Y3, 32992(AX)
+	VMOVUPS   32960(AX), Y1
+	VMOVUPS   32992(AX), Y2
+	VMULPS    32896(AX), Y2, Y3
 	VMULPS    Y1, Y1, Y4
 	VCMPPS    $0x11, Y4, Y3, Y3
 	VMOVUPS   constants<>+0(SB), Y4
 	VCMPPS    $0x11, Y2, Y4, Y4
 	VANDPS    Y4, Y3, Y3
 	VDIVPS    Y2, Y1, Y2
-	VMOVUPS   30208(AX), Y4
+	VMOVUPS   32768(AX), Y4
 	VBLENDVPS Y3, Y2, Y4, Y4
-	VMOVUPS   Y4, 30208(AX)
+	VMOVUPS   Y4, 32768(AX)
 	VMULPS    Y1, Y2, Y1
-	VMOVUPS   30336(AX), Y2
+	VMOVUPS   32896(AX), Y2
 	VBLENDVPS Y3, Y1, Y2, Y1
-	VMOVUPS   Y1, 30336(AX)
-	VMOVUPS   30240(AX), Y1
-	VBLENDVPS Y3, 30368(AX), Y1, Y1
-	VMOVUPS   Y1, 30240(AX)
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VMOVUPS   Y1, 32896(AX)
+	VMOVUPS   32800(AX), Y1
+	VBLENDVPS Y3, 32928(AX), Y1, Y1
+	VMOVUPS   Y1, 32800(AX)
+	VADDPS    constants<>+192(SB), Y0, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y1
-	VANDPS    constants<>+96(SB), Y1, Y1
+	VANDPS    constants<>+192(SB), Y1, Y1
 	VADDPS    Y1, Y0, Y0
 	DECQ      CX
 	JNZ       loop18
-	VMOVUPS   30272(AX), Y0
-	VANDNPS   30208(AX), Y0, Y0
-	VMOVUPS   Y0, 30208(AX)
-	VMOVUPS   30240(AX), Y0
-	VMOVUPS   30272(AX), Y1
+	VMOVUPS   32832(AX), Y0
+	VANDNPS   32768(AX), Y0, Y0
+	VMOVUPS   Y0, 32768(AX)
+	VMOVUPS   32800(AX), Y0
+	VMOVUPS   32832(AX), Y1
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 
 loop20:
-	VMULPS  25600(DX), Y0, Y2
-	VADDPS  constants<>+480(SB), Y2, Y2
-	VANDPS  constants<>+512(SB), Y2, Y2
-	VPADDD  constants<>+544(SB), Y2, Y2
-	VPMAXSD constants<>+1568(SB), Y2, Y2
-	VPMINSD constants<>+736(SB), Y2, Y2
-	VPADDD  constants<>+1600(SB), Y2, Y2
+	VMULPS  28160(DX), Y0, Y2
+	VADDPS  constants<>+576(SB), Y2, Y2
+	VANDPS  constants<>+608(SB), Y2, Y2
+	VPADDD  constants<>+640(SB), Y2, Y2
+	VPMAXSD constants<>+1760(SB), Y2, Y2
+	VPMINSD constants<>+864(SB), Y2, Y2
+	VPADDD  constants<>+1792(SB), Y2, Y2
 	VANDNPS Y2, Y1, Y2
-	VPADDD  constants<>+1568(SB), Y2, Y2
-	VMOVUPS Y2, 16384(DX)
+	VPADDD  constants<>+1760(SB), Y2, Y2
+	VMOVUPS Y2, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop20
@@ -7412,27 +8805,33 @@ loop20:
 	LEAQ    (AX), BX
 
 loop21:
-	VMOVUPS   constants<>+1600(SB), Y0
-	VPADDD    16384(DX), Y0, Y0
-	VMOVUPS   constants<>+1600(SB), Y1
-	VPADDD    16416(DX), Y1, Y1
-	VMOVUPS   constants<>+1600(SB), Y2
-	VPADDD    16448(DX), Y2, Y2
-	VMOVUPS   constants<>+1600(SB), Y3
-	VPADDD    16480(DX), Y3, Y3
+	VMOVUPS   constants<>+1792(SB), Y0
+	VPADDD    18944(DX), Y0, Y0
+	VMOVUPS   constants<>+1792(SB), Y1
+	VPADDD    18976(DX), Y1, Y1
+	VMOVUPS   constants<>+1792(SB), Y2
+	VPADDD    19008(DX), Y2, Y2
+	VMOVUPS   constants<>+1792(SB), Y3
+	VPADDD    19040(DX), Y3, Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop21
-	VMOVUPS   30208(AX), Y0
+	VMOVUPS   32768(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(AX)
+	VMOVUPS   Y1, 18688(AX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
 
 	// Choose the codes.
@@ -7442,13 +8841,13 @@ loop21:
 	LEAQ (AX), AX
 
 loop22:
-	VCVTDQ2PS 16384(DX), Y1
+	VCVTDQ2PS 18944(DX), Y1
 	VMULPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y2
-	VBLENDVPS Y2, constants<>+96(SB), Y1, Y1
-	VMOVUPS   constants<>+96(SB), Y3
-	VBLENDVPS Y2, 26112(DX), Y3, Y3
-	VANDPS    26624(DX), Y2, Y2
+	VBLENDVPS Y2, constants<>+192(SB), Y1, Y1
+	VMOVUPS   constants<>+192(SB), Y3
+	VBLENDVPS Y2, 28672(DX), Y3, Y3
+	VANDPS    29184(DX), Y2, Y2
 	MOVQ      $0x00000004, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -7457,48 +8856,48 @@ loop23:
 	VMOVUPS   (DI), Y4
 	VDIVPS    Y1, Y4, Y4
 	VMULPS    Y3, Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+1856(SB), Y4, Y4
-	VPMINSD   constants<>+1696(SB), Y4, Y4
-	VPADDD    constants<>+1920(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+2208(SB), Y4, Y4
+	VPMINSD   constants<>+2048(SB), Y4, Y4
+	VPADDD    constants<>+2272(SB), Y4, Y4
 	VANDNPS   Y4, Y2, Y4
 	VMOVUPS   32(DI), Y5
 	VDIVPS    Y1, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VPMAXSD   constants<>+1856(SB), Y5, Y5
-	VPMINSD   constants<>+1696(SB), Y5, Y5
-	VPADDD    constants<>+1920(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VPMAXSD   constants<>+2208(SB), Y5, Y5
+	VPMINSD   constants<>+2048(SB), Y5, Y5
+	VPADDD    constants<>+2272(SB), Y5, Y5
 	VANDNPS   Y5, Y2, Y5
 	VMOVUPS   64(DI), Y6
 	VDIVPS    Y1, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
-	VPMAXSD   constants<>+1856(SB), Y6, Y6
-	VPMINSD   constants<>+1696(SB), Y6, Y6
-	VPADDD    constants<>+1920(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
+	VPMAXSD   constants<>+2208(SB), Y6, Y6
+	VPMINSD   constants<>+2048(SB), Y6, Y6
+	VPADDD    constants<>+2272(SB), Y6, Y6
 	VANDNPS   Y6, Y2, Y6
 	VMOVUPS   96(DI), Y7
 	VDIVPS    Y1, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPMAXSD   constants<>+1856(SB), Y7, Y7
-	VPMINSD   constants<>+1696(SB), Y7, Y7
-	VPADDD    constants<>+1920(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPMAXSD   constants<>+2208(SB), Y7, Y7
+	VPMINSD   constants<>+2048(SB), Y7, Y7
+	VPADDD    constants<>+2272(SB), Y7, Y7
 	VANDNPS   Y7, Y2, Y7
 	VPACKSSDW Y5, Y4, Y4
 	VPACKSSDW Y7, Y6, Y5
 	VPACKSSWB Y5, Y4, Y4
-	VPSHUFB   constants<>+224(SB), Y4, Y4
-	VMOVUPS   Y4, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y4, Y4
+	VMOVUPS   Y4, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -7511,12 +8910,189 @@ loop23:
 	VZEROUPPER
 	RET
 
-// func fitQ4KPlain(t uintptr)
-// Requires: AVX, AVX2, F16C
-TEXT ·fitQ4KPlain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000002, CX
+// func packQ3KVectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ3KVectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
+	MOVQ $0x00000008, CX
 	LEAQ (AX), DX
+
+loop1:
+	VMOVUPS constants<>+2368(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VPSRLD  $0x02, Y0, Y0
+	VMOVUPS constants<>+2368(SB), Y1
+	VANDPS  16640(DX), Y1, Y1
+	VPSRLD  $0x01, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2368(SB), Y1
+	VANDPS  16896(DX), Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2368(SB), Y1
+	VANDPS  17152(DX), Y1, Y1
+	VPSLLD  $0x01, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2368(SB), Y1
+	VANDPS  17408(DX), Y1, Y1
+	VPSLLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2368(SB), Y1
+	VANDPS  17664(DX), Y1, Y1
+	VPSLLD  $0x03, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2368(SB), Y1
+	VANDPS  17920(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2368(SB), Y1
+	VANDPS  18176(DX), Y1, Y1
+	VPSLLD  $0x05, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (DX)
+	LEAQ    32(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    $0x00000002, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
+
+loop2:
+	MOVQ $0x00000008, SI
+	LEAQ (DX), DI
+	LEAQ (BX), R8
+
+loop3:
+	VMOVUPS constants<>+2176(SB), Y0
+	VANDPS  16384(DI), Y0, Y0
+	VMOVUPS constants<>+2176(SB), Y1
+	VANDPS  16640(DI), Y1, Y1
+	VPSLLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2176(SB), Y1
+	VANDPS  16896(DI), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+2176(SB), Y1
+	VANDPS  17152(DI), Y1, Y1
+	VPSLLD  $0x06, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 256(R8)
+	LEAQ    32(R8), R8
+	LEAQ    32(DI), DI
+	DECQ    SI
+	JNZ     loop3
+	LEAQ    256(BX), BX
+	LEAQ    1024(DX), DX
+	DECQ    CX
+	JNZ     loop2
+	MOVQ    $0x00000002, CX
+	LEAQ    (AX), DX
+
+loop4:
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  18432(DX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  18496(DX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 768(DX)
+	LEAQ    32(DX), DX
+	DECQ    CX
+	JNZ     loop4
+	VMOVUPS constants<>+1856(SB), Y0
+	VANDPS  18432(AX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VMOVUPS constants<>+1856(SB), Y1
+	VANDPS  18464(AX), Y1, Y1
+	VPSRLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1856(SB), Y1
+	VANDPS  18496(AX), Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1856(SB), Y1
+	VANDPS  18528(AX), Y1, Y1
+	VPSLLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 832(AX)
+	VMOVUPS 18688(AX), Y0
+	VMOVUPS Y0, 864(AX)
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x00000006, DX
+	LEAQ    (AX), BX
+	LEAQ    (CX), SI
+
+loop5:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (SI)
+	VEXTRACTF128 $0x01, Y3, 440(SI)
+	VMOVUPS      X1, 110(SI)
+	VEXTRACTF128 $0x01, Y1, 550(SI)
+	VMOVUPS      X4, 220(SI)
+	VEXTRACTF128 $0x01, Y4, 660(SI)
+	VMOVUPS      X0, 330(SI)
+	VEXTRACTF128 $0x01, Y0, 770(SI)
+	LEAQ         16(SI), SI
+	LEAQ         128(BX), BX
+	DECQ         DX
+	JNZ          loop5
+	VMOVUPS      736(AX), Y0
+	VPSRLD       $0x10, Y0, Y0
+	VMOVUPS      768(AX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      768(AX), Y1
+	VPSRLD       $0x10, Y1, Y1
+	VMOVUPS      800(AX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      800(AX), Y2
+	VPSRLD       $0x10, Y2, Y2
+	VMOVUPS      832(AX), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      832(AX), Y3
+	VPSRLD       $0x10, Y3, Y3
+	VMOVUPS      864(AX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VORPS        Y4, Y3, Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, 94(CX)
+	VEXTRACTF128 $0x01, Y3, 534(CX)
+	VMOVUPS      X1, 204(CX)
+	VEXTRACTF128 $0x01, Y1, 644(CX)
+	VMOVUPS      X4, 314(CX)
+	VEXTRACTF128 $0x01, Y4, 754(CX)
+	VMOVUPS      X0, 424(CX)
+	VEXTRACTF128 $0x01, Y0, 864(CX)
+	VZEROUPPER
+	RET
+
+// func fitQ4KVectors(t uintptr)
+// Requires: AVX, AVX2, F16C
+TEXT ·fitQ4KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000002, CX
+	LEAQ    (AX), DX
 
 loop1:
 	VMOVUPS constants<>+0(SB), Y0
@@ -7554,10 +9130,10 @@ loop2:
 	LEAQ    64(SI), SI
 	DECQ    BX
 	JNZ     loop2
-	VMULPS  constants<>+2016(SB), Y0, Y0
-	VMULPS  constants<>+2016(SB), Y1, Y1
-	VMULPS  constants<>+2016(SB), Y2, Y2
-	VMULPS  constants<>+2016(SB), Y3, Y3
+	VMULPS  constants<>+2400(SB), Y0, Y0
+	VMULPS  constants<>+2400(SB), Y1, Y1
+	VMULPS  constants<>+2400(SB), Y2, Y2
+	VMULPS  constants<>+2400(SB), Y3, Y3
 	VSQRTPS Y0, Y0
 	VSQRTPS Y1, Y1
 	VSQRTPS Y2, Y2
@@ -7595,10 +9171,10 @@ loop3:
 	LEAQ (AX), BX
 
 loop4:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -7614,10 +9190,10 @@ loop5:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop5
-	VMOVUPS Y0, 25600(DX)
-	VMOVUPS Y1, 25632(DX)
-	VMOVUPS Y2, 26624(DX)
-	VMOVUPS Y3, 26656(DX)
+	VMOVUPS Y0, 28160(DX)
+	VMOVUPS Y1, 28192(DX)
+	VMOVUPS Y2, 29184(DX)
+	VMOVUPS Y3, 29216(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 1024(BX), Y1
 	VMOVUPS (BX), Y2
@@ -7649,32 +9225,32 @@ loop6:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+800(SB), Y10
+	VMOVUPS constants<>+928(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+800(SB), Y10
+	VMOVUPS constants<>+928(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 25856(DX)
-	VMOVUPS Y1, 25888(DX)
-	VMOVUPS Y2, 26112(DX)
-	VMOVUPS Y3, 26144(DX)
-	VMOVUPS Y6, 26368(DX)
-	VMOVUPS Y7, 26400(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 24832(DX)
-	VMOVUPS Y5, 24864(DX)
-	VMOVUPS Y8, 25088(DX)
-	VMOVUPS Y9, 25120(DX)
-	VMOVUPS Y4, 25344(DX)
-	VMOVUPS Y5, 25376(DX)
+	VMOVUPS Y0, 28416(DX)
+	VMOVUPS Y1, 28448(DX)
+	VMOVUPS Y2, 28672(DX)
+	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y6, 28928(DX)
+	VMOVUPS Y7, 28960(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27392(DX)
+	VMOVUPS Y5, 27424(DX)
+	VMOVUPS Y8, 27648(DX)
+	VMOVUPS Y9, 27680(DX)
+	VMOVUPS Y4, 27904(DX)
+	VMOVUPS Y5, 27936(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000010, SI
@@ -7687,16 +9263,16 @@ loop7:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y3, Y3
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -7717,16 +9293,16 @@ loop7:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y3, Y3
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -7744,21 +9320,21 @@ loop7:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop7
-	VMOVUPS   Y0, 26880(DX)
-	VMOVUPS   Y1, 26912(DX)
+	VMOVUPS   Y0, 29440(DX)
+	VMOVUPS   Y1, 29472(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop4
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   Y0, 31488(AX)
 	MOVQ      $0x00000015, CX
 
 loop8:
-	VMOVUPS constants<>+384(SB), Y0
-	VMULPS  28928(AX), Y0, Y0
-	VADDPS  constants<>+2048(SB), Y0, Y0
-	VADDPS  constants<>+800(SB), Y0, Y0
+	VMOVUPS constants<>+480(SB), Y0
+	VMULPS  31488(AX), Y0, Y0
+	VADDPS  constants<>+2432(SB), Y0, Y0
+	VADDPS  constants<>+928(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -7766,38 +9342,38 @@ loop8:
 	LEAQ    (AX), BX
 
 loop9:
-	VMOVUPS 26112(BX), Y2
-	VSUBPS  24832(BX), Y2, Y2
-	VMOVUPS 26144(BX), Y3
-	VSUBPS  24864(BX), Y3, Y3
-	VMOVUPS 26176(BX), Y4
-	VSUBPS  24896(BX), Y4, Y4
-	VMOVUPS 26208(BX), Y5
-	VSUBPS  24928(BX), Y5, Y5
+	VMOVUPS 28672(BX), Y2
+	VSUBPS  27392(BX), Y2, Y2
+	VMOVUPS 28704(BX), Y3
+	VSUBPS  27424(BX), Y3, Y3
+	VMOVUPS 28736(BX), Y4
+	VSUBPS  27456(BX), Y4, Y4
+	VMOVUPS 28768(BX), Y5
+	VSUBPS  27488(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 26368(BX), Y6
+	VMOVUPS 28928(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 26400(BX), Y6
+	VMOVUPS 28960(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 26432(BX), Y6
+	VMOVUPS 28992(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 26464(BX), Y6
+	VMOVUPS 29024(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 27136(BX)
-	VMOVUPS Y3, 27168(BX)
-	VMOVUPS Y4, 27200(BX)
-	VMOVUPS Y5, 27232(BX)
-	VMOVUPS 25856(BX), Y6
-	VSUBPS  24832(BX), Y6, Y6
-	VMOVUPS 25888(BX), Y7
-	VSUBPS  24864(BX), Y7, Y7
-	VMOVUPS 25920(BX), Y8
-	VSUBPS  24896(BX), Y8, Y8
-	VMOVUPS 25952(BX), Y9
-	VSUBPS  24928(BX), Y9, Y9
+	VMOVUPS Y2, 29696(BX)
+	VMOVUPS Y3, 29728(BX)
+	VMOVUPS Y4, 29760(BX)
+	VMOVUPS Y5, 29792(BX)
+	VMOVUPS 28416(BX), Y6
+	VSUBPS  27392(BX), Y6, Y6
+	VMOVUPS 28448(BX), Y7
+	VSUBPS  27424(BX), Y7, Y7
+	VMOVUPS 28480(BX), Y8
+	VSUBPS  27456(BX), Y8, Y8
+	VMOVUPS 28512(BX), Y9
+	VSUBPS  27488(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -7813,8 +9389,8 @@ loop9:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop9
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none10
 
@@ -7824,8 +9400,8 @@ loop9:
 	LEAQ (AX), SI
 
 loop12:
-	VMOVUPS 24832(BX), Y0
-	VMOVUPS 27136(BX), Y1
+	VMOVUPS 27392(BX), Y0
+	VMOVUPS 29696(BX), Y1
 	MOVQ    $0x00000020, DI
 	LEAQ    (SI), R8
 
@@ -7833,13 +9409,13 @@ loop13:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop13
@@ -7851,7 +9427,7 @@ loop13:
 
 none10:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+800(SB), Y1
+	VMOVUPS constants<>+928(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000008, DX
@@ -7859,8 +9435,8 @@ none10:
 	LEAQ (AX), SI
 
 loop14:
-	VMOVUPS 24832(BX), Y2
-	VMOVUPS 27136(BX), Y3
+	VMOVUPS 27392(BX), Y2
+	VMOVUPS 29696(BX), Y3
 	MOVQ    $0x00000004, DI
 	LEAQ    (SI), R8
 
@@ -7871,56 +9447,56 @@ loop15:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop15
@@ -7946,8 +9522,8 @@ loop16:
 	LEAQ    (SI), R8
 
 loop17:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 17408(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19968(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  9216(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -7960,8 +9536,8 @@ loop17:
 	VMULPS  1024(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 17440(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 20000(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  9248(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -7977,12 +9553,12 @@ loop17:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop17
-	VMOVUPS Y0, 27392(BX)
-	VMOVUPS Y1, 27424(BX)
-	VMOVUPS Y2, 27648(BX)
-	VMOVUPS Y3, 27680(BX)
-	VMOVUPS Y4, 27904(BX)
-	VMOVUPS Y5, 27936(BX)
+	VMOVUPS Y0, 29952(BX)
+	VMOVUPS Y1, 29984(BX)
+	VMOVUPS Y2, 30208(BX)
+	VMOVUPS Y3, 30240(BX)
+	VMOVUPS Y4, 30464(BX)
+	VMOVUPS Y5, 30496(BX)
 	LEAQ    2048(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -7993,11 +9569,11 @@ loop17:
 	LEAQ (AX), BX
 
 loop18:
-	VMOVUPS   25600(BX), Y0
-	VMOVUPS   26624(BX), Y1
-	VMOVUPS   27392(BX), Y2
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   27904(BX), Y4
+	VMOVUPS   28160(BX), Y0
+	VMOVUPS   29184(BX), Y1
+	VMOVUPS   29952(BX), Y2
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30464(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -8013,12 +9589,12 @@ loop18:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 28160(BX)
+	VMOVUPS   Y0, 30720(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 28416(BX)
+	VMOVUPS   Y0, 30976(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 28672(BX)
+	VMOVUPS   Y0, 31232(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop18
@@ -8029,18 +9605,18 @@ loop18:
 	LEAQ (AX), SI
 
 loop19:
-	VMOVUPS 28160(SI), Y0
-	VMOVUPS 28192(SI), Y1
-	VMOVUPS 28416(SI), Y2
-	VMOVUPS 28448(SI), Y3
+	VMOVUPS 30720(SI), Y0
+	VMOVUPS 30752(SI), Y1
+	VMOVUPS 30976(SI), Y2
+	VMOVUPS 31008(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000010, DI
 	LEAQ    (BX), R8
 
 loop20:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    17408(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19968(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -8051,8 +9627,8 @@ loop20:
 	VMULPS    9216(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    17440(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    20000(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -8066,58 +9642,58 @@ loop20:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop20
-	VCMPPS    $0x11, 26880(SI), Y4, Y6
-	VCMPPS    $0x11, 26912(SI), Y5, Y7
-	VANDPS    28672(SI), Y6, Y6
-	VANDPS    28704(SI), Y7, Y7
-	VMOVUPS   26880(SI), Y8
+	VCMPPS    $0x11, 29440(SI), Y4, Y6
+	VCMPPS    $0x11, 29472(SI), Y5, Y7
+	VANDPS    31232(SI), Y6, Y6
+	VANDPS    31264(SI), Y7, Y7
+	VMOVUPS   29440(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   26912(SI), Y8
+	VMOVUPS   29472(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 26880(SI)
-	VMOVUPS   Y5, 26912(SI)
-	VMOVUPS   25088(SI), Y4
-	VBLENDVPS Y6, 27136(SI), Y4, Y4
-	VMOVUPS   25120(SI), Y5
-	VBLENDVPS Y7, 27168(SI), Y5, Y5
-	VMOVUPS   Y4, 25088(SI)
-	VMOVUPS   Y5, 25120(SI)
-	VMOVUPS   25344(SI), Y4
-	VBLENDVPS Y6, 24832(SI), Y4, Y4
-	VMOVUPS   25376(SI), Y5
-	VBLENDVPS Y7, 24864(SI), Y5, Y5
-	VMOVUPS   Y4, 25344(SI)
-	VMOVUPS   Y5, 25376(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 29440(SI)
+	VMOVUPS   Y5, 29472(SI)
+	VMOVUPS   27648(SI), Y4
+	VBLENDVPS Y6, 29696(SI), Y4, Y4
+	VMOVUPS   27680(SI), Y5
+	VBLENDVPS Y7, 29728(SI), Y5, Y5
+	VMOVUPS   Y4, 27648(SI)
+	VMOVUPS   Y5, 27680(SI)
+	VMOVUPS   27904(SI), Y4
+	VBLENDVPS Y6, 27392(SI), Y4, Y4
+	VMOVUPS   27936(SI), Y5
+	VBLENDVPS Y7, 27424(SI), Y5, Y5
+	VMOVUPS   Y4, 27904(SI)
+	VMOVUPS   Y5, 27936(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   24832(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27392(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   24864(SI), Y1
+	VMOVUPS   27424(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 24832(SI)
-	VMOVUPS   Y1, 24864(SI)
+	VMOVUPS   Y0, 27392(SI)
+	VMOVUPS   Y1, 27424(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop19
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    28928(AX), Y0, Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    31488(AX), Y0, Y0
+	VMOVUPS   Y0, 31488(AX)
 	DECQ      CX
 	JNZ       loop8
 	MOVQ      $0x00000008, CX
 	LEAQ      (AX), DX
 
 loop21:
-	VMOVUPS 24576(DX), Y0
-	VMOVUPS Y0, 28960(DX)
-	VMOVUPS constants<>+448(SB), Y0
-	VXORPS  24832(DX), Y0, Y0
-	VMOVUPS Y0, 29216(DX)
+	VMOVUPS 27136(DX), Y0
+	VMOVUPS Y0, 31520(DX)
+	VMOVUPS constants<>+544(SB), Y0
+	VXORPS  27392(DX), Y0, Y0
+	VMOVUPS Y0, 31776(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop21
@@ -8129,18 +9705,18 @@ loop21:
 	LEAQ    (AX), DX
 
 loop22:
-	VMOVUPS 28960(DX), Y2
+	VMOVUPS 31520(DX), Y2
 	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 29216(DX), Y2
+	VMOVUPS 31776(DX), Y2
 	VMAXPS  Y1, Y2, Y1
 	VMOVUPS Y0, Y0
 	VMOVUPS Y1, Y1
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop22
-	VMOVUPS constants<>+2080(SB), Y2
+	VMOVUPS constants<>+2464(SB), Y2
 	VDIVPS  Y0, Y2, Y2
-	VMOVUPS constants<>+2080(SB), Y3
+	VMOVUPS constants<>+2464(SB), Y3
 	VDIVPS  Y1, Y3, Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VCMPPS  $0x11, Y0, Y4, Y4
@@ -8148,54 +9724,60 @@ loop22:
 	VCMPPS  $0x11, Y1, Y5, Y5
 	VANDPS  Y4, Y2, Y2
 	VANDPS  Y5, Y3, Y3
-	VDIVPS  constants<>+2080(SB), Y0, Y0
-	VDIVPS  constants<>+2080(SB), Y1, Y1
-	VMOVUPS Y0, 29984(AX)
-	VMOVUPS Y1, 30016(AX)
+	VDIVPS  constants<>+2464(SB), Y0, Y0
+	VDIVPS  constants<>+2464(SB), Y1, Y1
+	VMOVUPS Y0, 32544(AX)
+	VMOVUPS Y1, 32576(AX)
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 
 loop23:
-	VMULPS    28960(DX), Y2, Y0
-	VMULPS    29216(DX), Y3, Y1
-	VADDPS    constants<>+480(SB), Y0, Y0
-	VADDPS    constants<>+480(SB), Y1, Y1
-	VANDPS    constants<>+512(SB), Y0, Y0
-	VANDPS    constants<>+512(SB), Y1, Y1
-	VPADDD    constants<>+544(SB), Y0, Y0
-	VPADDD    constants<>+544(SB), Y1, Y1
-	VANDPS    constants<>+1760(SB), Y0, Y0
-	VANDPS    constants<>+1760(SB), Y1, Y1
-	VMOVUPS   Y0, 29472(DX)
-	VMOVUPS   Y1, 29728(DX)
+	VMULPS    31520(DX), Y2, Y0
+	VMULPS    31776(DX), Y3, Y1
+	VADDPS    constants<>+576(SB), Y0, Y0
+	VADDPS    constants<>+576(SB), Y1, Y1
+	VANDPS    constants<>+608(SB), Y0, Y0
+	VANDPS    constants<>+608(SB), Y1, Y1
+	VPADDD    constants<>+640(SB), Y0, Y0
+	VPADDD    constants<>+640(SB), Y1, Y1
+	VANDPS    constants<>+1920(SB), Y0, Y0
+	VANDPS    constants<>+1920(SB), Y1, Y1
+	VMOVUPS   Y0, 32032(DX)
+	VMOVUPS   Y1, 32288(DX)
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop23
-	VMOVUPS   29984(AX), Y0
+	VMOVUPS   32544(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y0
-	VMOVUPS   30016(AX), Y1
+	VMOVUPS   32576(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VORPS     Y1, Y0, Y0
-	VMOVUPS   Y0, 43520(AX)
+	VMOVUPS   Y0, 18688(AX)
+	VMOVUPS   43264(AX), Y1
+	VANDPS    constants<>+96(SB), Y0, Y0
+	VPADDD    constants<>+128(SB), Y0, Y0
+	VANDPS    constants<>+160(SB), Y0, Y0
+	VPMAXUD   Y0, Y1, Y1
+	VMOVUPS   Y1, 43264(AX)
 	MOVQ      $0x00000004, CX
 	LEAQ      (AX), DX
 
 loop24:
-	VMOVUPS constants<>+2112(SB), Y0
-	VPMINSD 29600(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VPMINSD 29856(DX), Y1, Y1
-	VMOVUPS Y0, 29600(DX)
-	VMOVUPS Y1, 29856(DX)
-	VMOVUPS constants<>+2112(SB), Y0
-	VPMINSD 29472(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VPMINSD 29728(DX), Y1, Y1
-	VMOVUPS Y0, 29472(DX)
-	VMOVUPS Y1, 29728(DX)
+	VMOVUPS constants<>+2496(SB), Y0
+	VPMINSD 32160(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VPMINSD 32416(DX), Y1, Y1
+	VMOVUPS Y0, 32160(DX)
+	VMOVUPS Y1, 32416(DX)
+	VMOVUPS constants<>+2496(SB), Y0
+	VPMINSD 32032(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VPMINSD 32288(DX), Y1, Y1
+	VMOVUPS Y0, 32032(DX)
+	VMOVUPS Y1, 32288(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop24
@@ -8204,15 +9786,15 @@ loop24:
 	LEAQ    (AX), BX
 
 loop25:
-	VMOVUPS   29472(DX), Y0
-	VMOVUPS   29504(DX), Y1
-	VMOVUPS   29536(DX), Y2
-	VMOVUPS   29568(DX), Y3
+	VMOVUPS   32032(DX), Y0
+	VMOVUPS   32064(DX), Y1
+	VMOVUPS   32096(DX), Y2
+	VMOVUPS   32128(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -8222,23 +9804,23 @@ loop25:
 	LEAQ      (AX), BX
 
 loop26:
-	VMOVUPS   29728(DX), Y0
-	VMOVUPS   29760(DX), Y1
-	VMOVUPS   29792(DX), Y2
-	VMOVUPS   29824(DX), Y3
+	VMOVUPS   32288(DX), Y0
+	VMOVUPS   32320(DX), Y1
+	VMOVUPS   32352(DX), Y2
+	VMOVUPS   32384(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43392(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18560(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop26
-	VMOVUPS   29984(AX), Y0
+	VMOVUPS   32544(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VCVTPH2PS X0, Y0
-	VMOVUPS   30016(AX), Y1
+	VMOVUPS   32576(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VCVTPH2PS X1, Y1
 
@@ -8249,17 +9831,17 @@ loop26:
 	LEAQ (AX), AX
 
 loop27:
-	VCVTDQ2PS 29472(DX), Y2
+	VCVTDQ2PS 32032(DX), Y2
 	VMULPS    Y0, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VBLENDVPS Y3, constants<>+96(SB), Y2, Y2
-	VMOVUPS   constants<>+448(SB), Y4
-	VXORPS    25344(DX), Y4, Y4
-	VCVTDQ2PS 29728(DX), Y5
+	VBLENDVPS Y3, constants<>+192(SB), Y2, Y2
+	VMOVUPS   constants<>+544(SB), Y4
+	VXORPS    27904(DX), Y4, Y4
+	VCVTDQ2PS 32288(DX), Y5
 	VMULPS    Y1, Y5, Y5
 	VBLENDVPS Y3, Y4, Y5, Y4
-	VMOVUPS   constants<>+96(SB), Y5
-	VBLENDVPS Y3, 25088(DX), Y5, Y3
+	VMOVUPS   constants<>+192(SB), Y5
+	VBLENDVPS Y3, 27648(DX), Y5, Y3
 	MOVQ      $0x00000008, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -8268,40 +9850,40 @@ loop28:
 	VADDPS    (DI), Y4, Y5
 	VDIVPS    Y2, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+192(SB), Y5, Y5
+	VPMINSD   constants<>+288(SB), Y5, Y5
 	VADDPS    32(DI), Y4, Y6
 	VDIVPS    Y2, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
 	VPMAXSD   constants<>+0(SB), Y6, Y6
-	VPMINSD   constants<>+192(SB), Y6, Y6
+	VPMINSD   constants<>+288(SB), Y6, Y6
 	VADDPS    64(DI), Y4, Y7
 	VDIVPS    Y2, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
 	VPMAXSD   constants<>+0(SB), Y7, Y7
-	VPMINSD   constants<>+192(SB), Y7, Y7
+	VPMINSD   constants<>+288(SB), Y7, Y7
 	VADDPS    96(DI), Y4, Y8
 	VDIVPS    Y2, Y8, Y8
 	VMULPS    Y3, Y8, Y8
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y8, Y8
 	VPMAXSD   constants<>+0(SB), Y8, Y8
-	VPMINSD   constants<>+192(SB), Y8, Y8
+	VPMINSD   constants<>+288(SB), Y8, Y8
 	VPACKSSDW Y6, Y5, Y5
 	VPACKSSDW Y8, Y7, Y6
 	VPACKSSWB Y6, Y5, Y5
-	VPSHUFB   constants<>+224(SB), Y5, Y5
-	VMOVUPS   Y5, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y5, Y5
+	VMOVUPS   Y5, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -8314,10 +9896,12 @@ loop28:
 	VZEROUPPER
 	RET
 
-// func fitQ4KWeighted(t uintptr)
+// func fitWeightedQ4KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ4KWeighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ4KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	VMOVUPS constants<>+0(SB), Y0
@@ -8334,7 +9918,7 @@ loop1:
 	LEAQ    64(DX), DX
 	DECQ    CX
 	JNZ     loop1
-	VMULPS  constants<>+1632(SB), Y0, Y0
+	VMULPS  constants<>+1824(SB), Y0, Y0
 	MOVQ    $0x00000100, CX
 	LEAQ    (AX), DX
 
@@ -8355,10 +9939,10 @@ loop2:
 	LEAQ (AX), BX
 
 loop3:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -8374,10 +9958,10 @@ loop4:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop4
-	VMOVUPS Y0, 25600(DX)
-	VMOVUPS Y1, 25632(DX)
-	VMOVUPS Y2, 26624(DX)
-	VMOVUPS Y3, 26656(DX)
+	VMOVUPS Y0, 28160(DX)
+	VMOVUPS Y1, 28192(DX)
+	VMOVUPS Y2, 29184(DX)
+	VMOVUPS Y3, 29216(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 1024(BX), Y1
 	VMOVUPS (BX), Y2
@@ -8409,32 +9993,32 @@ loop5:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+800(SB), Y10
+	VMOVUPS constants<>+928(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+800(SB), Y10
+	VMOVUPS constants<>+928(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 25856(DX)
-	VMOVUPS Y1, 25888(DX)
-	VMOVUPS Y2, 26112(DX)
-	VMOVUPS Y3, 26144(DX)
-	VMOVUPS Y6, 26368(DX)
-	VMOVUPS Y7, 26400(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 24832(DX)
-	VMOVUPS Y5, 24864(DX)
-	VMOVUPS Y8, 25088(DX)
-	VMOVUPS Y9, 25120(DX)
-	VMOVUPS Y4, 25344(DX)
-	VMOVUPS Y5, 25376(DX)
+	VMOVUPS Y0, 28416(DX)
+	VMOVUPS Y1, 28448(DX)
+	VMOVUPS Y2, 28672(DX)
+	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y6, 28928(DX)
+	VMOVUPS Y7, 28960(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27392(DX)
+	VMOVUPS Y5, 27424(DX)
+	VMOVUPS Y8, 27648(DX)
+	VMOVUPS Y9, 27680(DX)
+	VMOVUPS Y4, 27904(DX)
+	VMOVUPS Y5, 27936(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000010, SI
@@ -8447,16 +10031,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y3, Y3
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -8477,16 +10061,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+192(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y3, Y3
+	VPMINSD   constants<>+288(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -8504,21 +10088,21 @@ loop6:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop6
-	VMOVUPS   Y0, 26880(DX)
-	VMOVUPS   Y1, 26912(DX)
+	VMOVUPS   Y0, 29440(DX)
+	VMOVUPS   Y1, 29472(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop3
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   Y0, 31488(AX)
 	MOVQ      $0x00000025, CX
 
 loop7:
-	VMOVUPS constants<>+960(SB), Y0
-	VMULPS  28928(AX), Y0, Y0
-	VADDPS  constants<>+992(SB), Y0, Y0
-	VADDPS  constants<>+800(SB), Y0, Y0
+	VMOVUPS constants<>+1152(SB), Y0
+	VMULPS  31488(AX), Y0, Y0
+	VADDPS  constants<>+1184(SB), Y0, Y0
+	VADDPS  constants<>+928(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -8526,38 +10110,38 @@ loop7:
 	LEAQ    (AX), BX
 
 loop8:
-	VMOVUPS 26112(BX), Y2
-	VSUBPS  24832(BX), Y2, Y2
-	VMOVUPS 26144(BX), Y3
-	VSUBPS  24864(BX), Y3, Y3
-	VMOVUPS 26176(BX), Y4
-	VSUBPS  24896(BX), Y4, Y4
-	VMOVUPS 26208(BX), Y5
-	VSUBPS  24928(BX), Y5, Y5
+	VMOVUPS 28672(BX), Y2
+	VSUBPS  27392(BX), Y2, Y2
+	VMOVUPS 28704(BX), Y3
+	VSUBPS  27424(BX), Y3, Y3
+	VMOVUPS 28736(BX), Y4
+	VSUBPS  27456(BX), Y4, Y4
+	VMOVUPS 28768(BX), Y5
+	VSUBPS  27488(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 26368(BX), Y6
+	VMOVUPS 28928(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 26400(BX), Y6
+	VMOVUPS 28960(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 26432(BX), Y6
+	VMOVUPS 28992(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 26464(BX), Y6
+	VMOVUPS 29024(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 27136(BX)
-	VMOVUPS Y3, 27168(BX)
-	VMOVUPS Y4, 27200(BX)
-	VMOVUPS Y5, 27232(BX)
-	VMOVUPS 25856(BX), Y6
-	VSUBPS  24832(BX), Y6, Y6
-	VMOVUPS 25888(BX), Y7
-	VSUBPS  24864(BX), Y7, Y7
-	VMOVUPS 25920(BX), Y8
-	VSUBPS  24896(BX), Y8, Y8
-	VMOVUPS 25952(BX), Y9
-	VSUBPS  24928(BX), Y9, Y9
+	VMOVUPS Y2, 29696(BX)
+	VMOVUPS Y3, 29728(BX)
+	VMOVUPS Y4, 29760(BX)
+	VMOVUPS Y5, 29792(BX)
+	VMOVUPS 28416(BX), Y6
+	VSUBPS  27392(BX), Y6, Y6
+	VMOVUPS 28448(BX), Y7
+	VSUBPS  27424(BX), Y7, Y7
+	VMOVUPS 28480(BX), Y8
+	VSUBPS  27456(BX), Y8, Y8
+	VMOVUPS 28512(BX), Y9
+	VSUBPS  27488(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -8573,8 +10157,8 @@ loop8:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop8
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none9
 
@@ -8584,8 +10168,8 @@ loop8:
 	LEAQ (AX), SI
 
 loop11:
-	VMOVUPS 24832(BX), Y0
-	VMOVUPS 27136(BX), Y1
+	VMOVUPS 27392(BX), Y0
+	VMOVUPS 29696(BX), Y1
 	MOVQ    $0x00000020, DI
 	LEAQ    (SI), R8
 
@@ -8593,13 +10177,13 @@ loop12:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+192(SB), Y2, Y2
+	VPMINSD   constants<>+288(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop12
@@ -8611,7 +10195,7 @@ loop12:
 
 none9:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+800(SB), Y1
+	VMOVUPS constants<>+928(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000008, DX
@@ -8619,8 +10203,8 @@ none9:
 	LEAQ (AX), SI
 
 loop13:
-	VMOVUPS 24832(BX), Y2
-	VMOVUPS 27136(BX), Y3
+	VMOVUPS 27392(BX), Y2
+	VMOVUPS 29696(BX), Y3
 	MOVQ    $0x00000004, DI
 	LEAQ    (SI), R8
 
@@ -8631,56 +10215,56 @@ loop14:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop14
@@ -8706,8 +10290,8 @@ loop15:
 	LEAQ    (SI), R8
 
 loop16:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 17408(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19968(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  9216(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -8720,8 +10304,8 @@ loop16:
 	VMULPS  1024(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 17440(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 20000(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  9248(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -8737,12 +10321,12 @@ loop16:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop16
-	VMOVUPS Y0, 27392(BX)
-	VMOVUPS Y1, 27424(BX)
-	VMOVUPS Y2, 27648(BX)
-	VMOVUPS Y3, 27680(BX)
-	VMOVUPS Y4, 27904(BX)
-	VMOVUPS Y5, 27936(BX)
+	VMOVUPS Y0, 29952(BX)
+	VMOVUPS Y1, 29984(BX)
+	VMOVUPS Y2, 30208(BX)
+	VMOVUPS Y3, 30240(BX)
+	VMOVUPS Y4, 30464(BX)
+	VMOVUPS Y5, 30496(BX)
 	LEAQ    2048(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -8753,11 +10337,11 @@ loop16:
 	LEAQ (AX), BX
 
 loop17:
-	VMOVUPS   25600(BX), Y0
-	VMOVUPS   26624(BX), Y1
-	VMOVUPS   27392(BX), Y2
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   27904(BX), Y4
+	VMOVUPS   28160(BX), Y0
+	VMOVUPS   29184(BX), Y1
+	VMOVUPS   29952(BX), Y2
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30464(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -8773,12 +10357,12 @@ loop17:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 28160(BX)
+	VMOVUPS   Y0, 30720(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 28416(BX)
+	VMOVUPS   Y0, 30976(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 28672(BX)
+	VMOVUPS   Y0, 31232(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop17
@@ -8789,18 +10373,18 @@ loop17:
 	LEAQ (AX), SI
 
 loop18:
-	VMOVUPS 28160(SI), Y0
-	VMOVUPS 28192(SI), Y1
-	VMOVUPS 28416(SI), Y2
-	VMOVUPS 28448(SI), Y3
+	VMOVUPS 30720(SI), Y0
+	VMOVUPS 30752(SI), Y1
+	VMOVUPS 30976(SI), Y2
+	VMOVUPS 31008(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000010, DI
 	LEAQ    (BX), R8
 
 loop19:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    17408(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19968(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -8811,8 +10395,8 @@ loop19:
 	VMULPS    9216(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    17440(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    20000(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -8826,58 +10410,58 @@ loop19:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop19
-	VCMPPS    $0x11, 26880(SI), Y4, Y6
-	VCMPPS    $0x11, 26912(SI), Y5, Y7
-	VANDPS    28672(SI), Y6, Y6
-	VANDPS    28704(SI), Y7, Y7
-	VMOVUPS   26880(SI), Y8
+	VCMPPS    $0x11, 29440(SI), Y4, Y6
+	VCMPPS    $0x11, 29472(SI), Y5, Y7
+	VANDPS    31232(SI), Y6, Y6
+	VANDPS    31264(SI), Y7, Y7
+	VMOVUPS   29440(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   26912(SI), Y8
+	VMOVUPS   29472(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 26880(SI)
-	VMOVUPS   Y5, 26912(SI)
-	VMOVUPS   25088(SI), Y4
-	VBLENDVPS Y6, 27136(SI), Y4, Y4
-	VMOVUPS   25120(SI), Y5
-	VBLENDVPS Y7, 27168(SI), Y5, Y5
-	VMOVUPS   Y4, 25088(SI)
-	VMOVUPS   Y5, 25120(SI)
-	VMOVUPS   25344(SI), Y4
-	VBLENDVPS Y6, 24832(SI), Y4, Y4
-	VMOVUPS   25376(SI), Y5
-	VBLENDVPS Y7, 24864(SI), Y5, Y5
-	VMOVUPS   Y4, 25344(SI)
-	VMOVUPS   Y5, 25376(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 29440(SI)
+	VMOVUPS   Y5, 29472(SI)
+	VMOVUPS   27648(SI), Y4
+	VBLENDVPS Y6, 29696(SI), Y4, Y4
+	VMOVUPS   27680(SI), Y5
+	VBLENDVPS Y7, 29728(SI), Y5, Y5
+	VMOVUPS   Y4, 27648(SI)
+	VMOVUPS   Y5, 27680(SI)
+	VMOVUPS   27904(SI), Y4
+	VBLENDVPS Y6, 27392(SI), Y4, Y4
+	VMOVUPS   27936(SI), Y5
+	VBLENDVPS Y7, 27424(SI), Y5, Y5
+	VMOVUPS   Y4, 27904(SI)
+	VMOVUPS   Y5, 27936(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   24832(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27392(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   24864(SI), Y1
+	VMOVUPS   27424(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 24832(SI)
-	VMOVUPS   Y1, 24864(SI)
+	VMOVUPS   Y0, 27392(SI)
+	VMOVUPS   Y1, 27424(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop18
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    28928(AX), Y0, Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    31488(AX), Y0, Y0
+	VMOVUPS   Y0, 31488(AX)
 	DECQ      CX
 	JNZ       loop7
 	MOVQ      $0x00000008, CX
 	LEAQ      (AX), DX
 
 loop20:
-	VMOVUPS 24576(DX), Y0
-	VMOVUPS Y0, 28960(DX)
-	VMOVUPS constants<>+448(SB), Y0
-	VXORPS  24832(DX), Y0, Y0
-	VMOVUPS Y0, 29216(DX)
+	VMOVUPS 27136(DX), Y0
+	VMOVUPS Y0, 31520(DX)
+	VMOVUPS constants<>+544(SB), Y0
+	VXORPS  27392(DX), Y0, Y0
+	VMOVUPS Y0, 31776(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop20
@@ -8885,10 +10469,10 @@ loop20:
 	LEAQ    (AX), DX
 
 loop21:
-	VMOVUPS 25600(DX), Y0
-	VMOVUPS Y0, 30048(DX)
-	VMOVUPS 25600(DX), Y0
-	VMOVUPS Y0, 30304(DX)
+	VMOVUPS 28160(DX), Y0
+	VMOVUPS Y0, 32608(DX)
+	VMOVUPS 28160(DX), Y0
+	VMOVUPS Y0, 32864(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop21
@@ -8898,9 +10482,9 @@ loop21:
 	LEAQ (AX), DX
 
 loop22:
-	VMOVUPS 28960(DX), Y0
-	VMULPS  30048(DX), Y0, Y0
-	VMOVUPS Y0, 30560(DX)
+	VMOVUPS 31520(DX), Y0
+	VMULPS  32608(DX), Y0, Y0
+	VMOVUPS Y0, 33120(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop22
@@ -8910,89 +10494,89 @@ loop22:
 	LEAQ    (AX), DX
 
 loop23:
-	VMOVUPS 28960(DX), Y2
+	VMOVUPS 31520(DX), Y2
 	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 29216(DX), Y2
+	VMOVUPS 31776(DX), Y2
 	VMAXPS  Y1, Y2, Y1
 	VMOVUPS Y0, Y0
 	VMOVUPS Y1, Y1
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop23
-	VMOVUPS Y0, 32096(AX)
-	VMOVUPS Y1, 32128(AX)
+	VMOVUPS Y0, 34656(AX)
+	VMOVUPS Y1, 34688(AX)
 	VMOVUPS constants<>+32(SB), Y0
-	VANDPS  32096(AX), Y0, Y0
+	VANDPS  34656(AX), Y0, Y0
 	VMOVUPS constants<>+32(SB), Y1
-	VANDPS  32128(AX), Y1, Y1
-	VCMPPS  $0x11, constants<>+320(SB), Y0, Y0
-	VCMPPS  $0x11, constants<>+320(SB), Y1, Y1
-	VMOVUPS Y0, 31776(AX)
-	VMOVUPS Y1, 31808(AX)
-	VMOVUPS constants<>+2080(SB), Y0
-	VDIVPS  32096(AX), Y0, Y0
-	VMOVUPS constants<>+2080(SB), Y1
-	VDIVPS  32128(AX), Y1, Y1
-	VMOVUPS Y0, 32224(AX)
-	VMOVUPS Y1, 32256(AX)
-	VMOVUPS constants<>+96(SB), Y0
-	VDIVPS  32224(AX), Y0, Y0
-	VMOVUPS constants<>+96(SB), Y1
-	VDIVPS  32256(AX), Y1, Y1
+	VANDPS  34688(AX), Y1, Y1
+	VCMPPS  $0x11, constants<>+416(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+416(SB), Y1, Y1
+	VMOVUPS Y0, 34336(AX)
+	VMOVUPS Y1, 34368(AX)
+	VMOVUPS constants<>+2464(SB), Y0
+	VDIVPS  34656(AX), Y0, Y0
+	VMOVUPS constants<>+2464(SB), Y1
+	VDIVPS  34688(AX), Y1, Y1
+	VMOVUPS Y0, 34784(AX)
+	VMOVUPS Y1, 34816(AX)
+	VMOVUPS constants<>+192(SB), Y0
+	VDIVPS  34784(AX), Y0, Y0
+	VMOVUPS constants<>+192(SB), Y1
+	VDIVPS  34816(AX), Y1, Y1
 	VMOVUPS constants<>+0(SB), Y2
 	VMOVUPS constants<>+0(SB), Y3
 	MOVQ    $0x00000004, CX
 	LEAQ    (AX), DX
 
 loop24:
-	VMOVUPS   32224(AX), Y4
-	VMULPS    28960(DX), Y4, Y4
-	VMOVUPS   32256(AX), Y5
-	VMULPS    29216(DX), Y5, Y5
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VANDPS    constants<>+1760(SB), Y4, Y4
-	VANDPS    constants<>+1760(SB), Y5, Y5
+	VMOVUPS   34784(AX), Y4
+	VMULPS    31520(DX), Y4, Y4
+	VMOVUPS   34816(AX), Y5
+	VMULPS    31776(DX), Y5, Y5
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VANDPS    constants<>+1920(SB), Y4, Y4
+	VANDPS    constants<>+1920(SB), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    Y0, Y4, Y4
 	VMULPS    Y1, Y5, Y5
-	VMOVUPS   28960(DX), Y6
+	VMOVUPS   31520(DX), Y6
 	VSUBPS    Y4, Y6, Y4
-	VMOVUPS   29216(DX), Y6
+	VMOVUPS   31776(DX), Y6
 	VSUBPS    Y5, Y6, Y5
-	VMULPS    30048(DX), Y4, Y6
-	VMULPS    30304(DX), Y5, Y7
+	VMULPS    32608(DX), Y4, Y6
+	VMULPS    32864(DX), Y5, Y7
 	VMULPS    Y4, Y6, Y4
 	VMULPS    Y5, Y7, Y5
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y5, Y3, Y3
-	VMOVUPS   32224(AX), Y4
-	VMULPS    28992(DX), Y4, Y4
-	VMOVUPS   32256(AX), Y5
-	VMULPS    29248(DX), Y5, Y5
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VANDPS    constants<>+1760(SB), Y4, Y4
-	VANDPS    constants<>+1760(SB), Y5, Y5
+	VMOVUPS   34784(AX), Y4
+	VMULPS    31552(DX), Y4, Y4
+	VMOVUPS   34816(AX), Y5
+	VMULPS    31808(DX), Y5, Y5
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VANDPS    constants<>+1920(SB), Y4, Y4
+	VANDPS    constants<>+1920(SB), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    Y0, Y4, Y4
 	VMULPS    Y1, Y5, Y5
-	VMOVUPS   28992(DX), Y6
+	VMOVUPS   31552(DX), Y6
 	VSUBPS    Y4, Y6, Y4
-	VMOVUPS   29248(DX), Y6
+	VMOVUPS   31808(DX), Y6
 	VSUBPS    Y5, Y6, Y5
-	VMULPS    30080(DX), Y4, Y6
-	VMULPS    30336(DX), Y5, Y7
+	VMULPS    32640(DX), Y4, Y6
+	VMULPS    32896(DX), Y5, Y7
 	VMULPS    Y4, Y6, Y4
 	VMULPS    Y5, Y7, Y5
 	VADDPS    Y4, Y2, Y2
@@ -9000,19 +10584,19 @@ loop24:
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop24
-	VMOVUPS   Y2, 32160(AX)
-	VMOVUPS   Y3, 32192(AX)
-	VMOVUPS   constants<>+1824(SB), Y0
+	VMOVUPS   Y2, 34720(AX)
+	VMOVUPS   Y3, 34752(AX)
+	VMOVUPS   constants<>+2144(SB), Y0
 	MOVQ      $0x00000008, CX
 
 loop25:
-	VMULPS  constants<>+384(SB), Y0, Y1
-	VADDPS  constants<>+2080(SB), Y1, Y1
-	VDIVPS  32096(AX), Y1, Y2
-	VDIVPS  32128(AX), Y1, Y1
-	VMOVUPS constants<>+96(SB), Y3
+	VMULPS  constants<>+480(SB), Y0, Y1
+	VADDPS  constants<>+2464(SB), Y1, Y1
+	VDIVPS  34656(AX), Y1, Y2
+	VDIVPS  34688(AX), Y1, Y1
+	VMOVUPS constants<>+192(SB), Y3
 	VDIVPS  Y2, Y3, Y3
-	VMOVUPS constants<>+96(SB), Y4
+	VMOVUPS constants<>+192(SB), Y4
 	VDIVPS  Y1, Y4, Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
@@ -9020,50 +10604,50 @@ loop25:
 	LEAQ    (AX), BX
 
 loop26:
-	VMULPS    28960(BX), Y2, Y7
-	VMULPS    29216(BX), Y1, Y8
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPMINSD   constants<>+2112(SB), Y7, Y7
-	VPMINSD   constants<>+2112(SB), Y8, Y8
+	VMULPS    31520(BX), Y2, Y7
+	VMULPS    31776(BX), Y1, Y8
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPMINSD   constants<>+2496(SB), Y7, Y7
+	VPMINSD   constants<>+2496(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VMULPS    Y3, Y7, Y7
 	VMULPS    Y4, Y8, Y8
-	VMOVUPS   28960(BX), Y9
+	VMOVUPS   31520(BX), Y9
 	VSUBPS    Y7, Y9, Y7
-	VMOVUPS   29216(BX), Y9
+	VMOVUPS   31776(BX), Y9
 	VSUBPS    Y8, Y9, Y8
-	VMULPS    30048(BX), Y7, Y9
-	VMULPS    30304(BX), Y8, Y10
+	VMULPS    32608(BX), Y7, Y9
+	VMULPS    32864(BX), Y8, Y10
 	VMULPS    Y7, Y9, Y7
 	VMULPS    Y8, Y10, Y8
 	VADDPS    Y7, Y5, Y5
 	VADDPS    Y8, Y6, Y6
-	VMULPS    28992(BX), Y2, Y7
-	VMULPS    29248(BX), Y1, Y8
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPMINSD   constants<>+2112(SB), Y7, Y7
-	VPMINSD   constants<>+2112(SB), Y8, Y8
+	VMULPS    31552(BX), Y2, Y7
+	VMULPS    31808(BX), Y1, Y8
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPMINSD   constants<>+2496(SB), Y7, Y7
+	VPMINSD   constants<>+2496(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VMULPS    Y3, Y7, Y7
 	VMULPS    Y4, Y8, Y8
-	VMOVUPS   28992(BX), Y9
+	VMOVUPS   31552(BX), Y9
 	VSUBPS    Y7, Y9, Y7
-	VMOVUPS   29248(BX), Y9
+	VMOVUPS   31808(BX), Y9
 	VSUBPS    Y8, Y9, Y8
-	VMULPS    30080(BX), Y7, Y9
-	VMULPS    30336(BX), Y8, Y10
+	VMULPS    32640(BX), Y7, Y9
+	VMULPS    32896(BX), Y8, Y10
 	VMULPS    Y7, Y9, Y7
 	VMULPS    Y8, Y10, Y8
 	VADDPS    Y7, Y5, Y5
@@ -9071,23 +10655,23 @@ loop26:
 	LEAQ      64(BX), BX
 	DECQ      DX
 	JNZ       loop26
-	VCMPPS    $0x11, 32160(AX), Y5, Y3
-	VCMPPS    $0x11, 32192(AX), Y6, Y4
-	VMOVUPS   32160(AX), Y7
+	VCMPPS    $0x11, 34720(AX), Y5, Y3
+	VCMPPS    $0x11, 34752(AX), Y6, Y4
+	VMOVUPS   34720(AX), Y7
 	VBLENDVPS Y3, Y5, Y7, Y5
-	VMOVUPS   32192(AX), Y7
+	VMOVUPS   34752(AX), Y7
 	VBLENDVPS Y4, Y6, Y7, Y6
-	VMOVUPS   Y5, 32160(AX)
-	VMOVUPS   Y6, 32192(AX)
-	VMOVUPS   32224(AX), Y5
+	VMOVUPS   Y5, 34720(AX)
+	VMOVUPS   Y6, 34752(AX)
+	VMOVUPS   34784(AX), Y5
 	VBLENDVPS Y3, Y2, Y5, Y2
-	VMOVUPS   32256(AX), Y3
+	VMOVUPS   34816(AX), Y3
 	VBLENDVPS Y4, Y1, Y3, Y1
-	VMOVUPS   Y2, 32224(AX)
-	VMOVUPS   Y1, 32256(AX)
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VMOVUPS   Y2, 34784(AX)
+	VMOVUPS   Y1, 34816(AX)
+	VADDPS    constants<>+192(SB), Y0, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y1
-	VANDPS    constants<>+96(SB), Y1, Y1
+	VANDPS    constants<>+192(SB), Y1, Y1
 	VADDPS    Y1, Y0, Y0
 	DECQ      CX
 	JNZ       loop25
@@ -9099,64 +10683,64 @@ loop26:
 	LEAQ      (AX), DX
 
 loop27:
-	VMOVUPS    32224(AX), Y4
-	VMULPS     28960(DX), Y4, Y4
-	VMOVUPS    32256(AX), Y5
-	VMULPS     29216(DX), Y5, Y5
-	VADDPS     constants<>+480(SB), Y4, Y4
-	VADDPS     constants<>+480(SB), Y5, Y5
-	VANDPS     constants<>+512(SB), Y4, Y4
-	VANDPS     constants<>+512(SB), Y5, Y5
-	VPADDD     constants<>+544(SB), Y4, Y4
-	VPADDD     constants<>+544(SB), Y5, Y5
-	VPMINSD    constants<>+2112(SB), Y4, Y4
-	VPMINSD    constants<>+2112(SB), Y5, Y5
+	VMOVUPS    34784(AX), Y4
+	VMULPS     31520(DX), Y4, Y4
+	VMOVUPS    34816(AX), Y5
+	VMULPS     31776(DX), Y5, Y5
+	VADDPS     constants<>+576(SB), Y4, Y4
+	VADDPS     constants<>+576(SB), Y5, Y5
+	VANDPS     constants<>+608(SB), Y4, Y4
+	VANDPS     constants<>+608(SB), Y5, Y5
+	VPADDD     constants<>+640(SB), Y4, Y4
+	VPADDD     constants<>+640(SB), Y5, Y5
+	VPMINSD    constants<>+2496(SB), Y4, Y4
+	VPMINSD    constants<>+2496(SB), Y5, Y5
 	VCVTDQ2PS  Y4, Y4
 	VCVTDQ2PS  Y5, Y5
 	VCVTTPS2DQ Y4, Y6
 	VCVTTPS2DQ Y5, Y7
-	VANDPS     constants<>+1760(SB), Y6, Y6
-	VANDPS     constants<>+1760(SB), Y7, Y7
+	VANDPS     constants<>+1920(SB), Y6, Y6
+	VANDPS     constants<>+1920(SB), Y7, Y7
 	VCVTDQ2PS  Y6, Y6
 	VCVTDQ2PS  Y7, Y7
-	VMOVUPS    Y6, 31072(DX)
-	VMOVUPS    Y7, 31328(DX)
-	VMULPS     30560(DX), Y4, Y6
-	VMULPS     30816(DX), Y5, Y7
-	VMULPS     30048(DX), Y4, Y8
-	VMULPS     30304(DX), Y5, Y9
+	VMOVUPS    Y6, 33632(DX)
+	VMOVUPS    Y7, 33888(DX)
+	VMULPS     33120(DX), Y4, Y6
+	VMULPS     33376(DX), Y5, Y7
+	VMULPS     32608(DX), Y4, Y8
+	VMULPS     32864(DX), Y5, Y9
 	VMULPS     Y4, Y8, Y4
 	VMULPS     Y5, Y9, Y5
 	VADDPS     Y6, Y0, Y0
 	VADDPS     Y7, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y5, Y3, Y3
-	VMOVUPS    32224(AX), Y4
-	VMULPS     28992(DX), Y4, Y4
-	VMOVUPS    32256(AX), Y5
-	VMULPS     29248(DX), Y5, Y5
-	VADDPS     constants<>+480(SB), Y4, Y4
-	VADDPS     constants<>+480(SB), Y5, Y5
-	VANDPS     constants<>+512(SB), Y4, Y4
-	VANDPS     constants<>+512(SB), Y5, Y5
-	VPADDD     constants<>+544(SB), Y4, Y4
-	VPADDD     constants<>+544(SB), Y5, Y5
-	VPMINSD    constants<>+2112(SB), Y4, Y4
-	VPMINSD    constants<>+2112(SB), Y5, Y5
+	VMOVUPS    34784(AX), Y4
+	VMULPS     31552(DX), Y4, Y4
+	VMOVUPS    34816(AX), Y5
+	VMULPS     31808(DX), Y5, Y5
+	VADDPS     constants<>+576(SB), Y4, Y4
+	VADDPS     constants<>+576(SB), Y5, Y5
+	VANDPS     constants<>+608(SB), Y4, Y4
+	VANDPS     constants<>+608(SB), Y5, Y5
+	VPADDD     constants<>+640(SB), Y4, Y4
+	VPADDD     constants<>+640(SB), Y5, Y5
+	VPMINSD    constants<>+2496(SB), Y4, Y4
+	VPMINSD    constants<>+2496(SB), Y5, Y5
 	VCVTDQ2PS  Y4, Y4
 	VCVTDQ2PS  Y5, Y5
 	VCVTTPS2DQ Y4, Y6
 	VCVTTPS2DQ Y5, Y7
-	VANDPS     constants<>+1760(SB), Y6, Y6
-	VANDPS     constants<>+1760(SB), Y7, Y7
+	VANDPS     constants<>+1920(SB), Y6, Y6
+	VANDPS     constants<>+1920(SB), Y7, Y7
 	VCVTDQ2PS  Y6, Y6
 	VCVTDQ2PS  Y7, Y7
-	VMOVUPS    Y6, 31104(DX)
-	VMOVUPS    Y7, 31360(DX)
-	VMULPS     30592(DX), Y4, Y6
-	VMULPS     30848(DX), Y5, Y7
-	VMULPS     30080(DX), Y4, Y8
-	VMULPS     30336(DX), Y5, Y9
+	VMOVUPS    Y6, 33664(DX)
+	VMOVUPS    Y7, 33920(DX)
+	VMULPS     33152(DX), Y4, Y6
+	VMULPS     33408(DX), Y5, Y7
+	VMULPS     32640(DX), Y4, Y8
+	VMULPS     32896(DX), Y5, Y9
 	VMULPS     Y4, Y8, Y4
 	VMULPS     Y5, Y9, Y5
 	VADDPS     Y6, Y0, Y0
@@ -9166,10 +10750,10 @@ loop27:
 	LEAQ       64(DX), DX
 	DECQ       CX
 	JNZ        loop27
-	VMOVUPS    Y0, 31584(AX)
-	VMOVUPS    Y1, 31616(AX)
-	VMOVUPS    Y2, 31648(AX)
-	VMOVUPS    Y3, 31680(AX)
+	VMOVUPS    Y0, 34144(AX)
+	VMOVUPS    Y1, 34176(AX)
+	VMOVUPS    Y2, 34208(AX)
+	VMOVUPS    Y3, 34240(AX)
 
 	// Improve one level at a time.
 	MOVQ $0x00000005, CX
@@ -9181,34 +10765,34 @@ loop29:
 
 loop30:
 	VMOVUPS   constants<>+0(SB), Y1
-	VMOVUPS   31072(BX), Y2
-	VMOVUPS   31328(BX), Y3
-	VMULPS    30560(BX), Y2, Y4
-	VMULPS    30816(BX), Y3, Y5
-	VMULPS    30048(BX), Y2, Y6
-	VMULPS    30304(BX), Y3, Y7
+	VMOVUPS   33632(BX), Y2
+	VMOVUPS   33888(BX), Y3
+	VMULPS    33120(BX), Y2, Y4
+	VMULPS    33376(BX), Y3, Y5
+	VMULPS    32608(BX), Y2, Y6
+	VMULPS    32864(BX), Y3, Y7
 	VMULPS    Y2, Y6, Y6
 	VMULPS    Y3, Y7, Y7
-	VMOVUPS   31584(AX), Y8
+	VMOVUPS   34144(AX), Y8
 	VSUBPS    Y4, Y8, Y4
-	VMOVUPS   31616(AX), Y8
+	VMOVUPS   34176(AX), Y8
 	VSUBPS    Y5, Y8, Y5
-	VMOVUPS   31648(AX), Y8
+	VMOVUPS   34208(AX), Y8
 	VSUBPS    Y6, Y8, Y6
-	VMOVUPS   31680(AX), Y8
+	VMOVUPS   34240(AX), Y8
 	VSUBPS    Y7, Y8, Y7
-	VMULPS    28960(BX), Y6, Y8
-	VMULPS    29216(BX), Y7, Y9
+	VMULPS    31520(BX), Y6, Y8
+	VMULPS    31776(BX), Y7, Y9
 	VDIVPS    Y4, Y8, Y8
 	VDIVPS    Y5, Y9, Y9
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VADDPS    constants<>+480(SB), Y9, Y9
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y9, Y9
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y9, Y9
-	VPMINSD   constants<>+2112(SB), Y8, Y8
-	VPMINSD   constants<>+2112(SB), Y9, Y9
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y9, Y9
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y9, Y9
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y9, Y9
+	VPMINSD   constants<>+2496(SB), Y8, Y8
+	VPMINSD   constants<>+2496(SB), Y9, Y9
 	VCVTDQ2PS Y8, Y8
 	VCVTDQ2PS Y9, Y9
 	VMOVUPS   constants<>+0(SB), Y10
@@ -9219,14 +10803,14 @@ loop30:
 	VCMPPS    $0x00, Y3, Y9, Y3
 	VANDNPS   Y10, Y2, Y2
 	VANDNPS   Y11, Y3, Y3
-	VMOVUPS   Y4, 31840(AX)
-	VMOVUPS   Y5, 31872(AX)
-	VMOVUPS   Y6, 31904(AX)
-	VMOVUPS   Y7, 31936(AX)
-	VMOVUPS   Y8, 31968(AX)
-	VMOVUPS   Y9, 32000(AX)
-	VMOVUPS   Y2, 32032(AX)
-	VMOVUPS   Y3, 32064(AX)
+	VMOVUPS   Y4, 34400(AX)
+	VMOVUPS   Y5, 34432(AX)
+	VMOVUPS   Y6, 34464(AX)
+	VMOVUPS   Y7, 34496(AX)
+	VMOVUPS   Y8, 34528(AX)
+	VMOVUPS   Y9, 34560(AX)
+	VMOVUPS   Y2, 34592(AX)
+	VMOVUPS   Y3, 34624(AX)
 	VPMAXUD   Y2, Y1, Y1
 	VPMAXUD   Y3, Y1, Y1
 	VPTEST    Y1, Y1
@@ -9236,34 +10820,34 @@ loop30:
 	LEAQ      (AX), R8
 
 loop33:
-	VMOVUPS    31968(R8), Y1
-	VMULPS     30560(DI), Y1, Y2
-	VMULPS     30048(DI), Y1, Y3
+	VMOVUPS    34528(R8), Y1
+	VMULPS     33120(DI), Y1, Y2
+	VMULPS     32608(DI), Y1, Y3
 	VMULPS     Y1, Y3, Y3
-	VADDPS     31840(R8), Y2, Y2
-	VADDPS     31904(R8), Y3, Y3
-	VMOVUPS    31584(R8), Y4
-	VMULPS     31584(R8), Y4, Y4
+	VADDPS     34400(R8), Y2, Y2
+	VADDPS     34464(R8), Y3, Y3
+	VMOVUPS    34144(R8), Y4
+	VMULPS     34144(R8), Y4, Y4
 	VMULPS     Y3, Y4, Y4
 	VMULPS     Y2, Y2, Y5
-	VMULPS     31648(R8), Y5, Y5
+	VMULPS     34208(R8), Y5, Y5
 	VCMPPS     $0x11, Y5, Y4, Y4
 	VMOVUPS    constants<>+0(SB), Y5
-	VCMPPS     $0x11, 31904(R8), Y5, Y5
-	VANDPS     32032(R8), Y5, Y5
+	VCMPPS     $0x11, 34464(R8), Y5, Y5
+	VANDPS     34592(R8), Y5, Y5
 	VANDPS     Y5, Y4, Y4
 	VCVTTPS2DQ Y1, Y1
-	VANDPS     constants<>+1760(SB), Y1, Y1
+	VANDPS     constants<>+1920(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
-	VMOVUPS    31072(DI), Y5
+	VMOVUPS    33632(DI), Y5
 	VBLENDVPS  Y4, Y1, Y5, Y1
-	VMOVUPS    Y1, 31072(DI)
-	VMOVUPS    31584(R8), Y1
+	VMOVUPS    Y1, 33632(DI)
+	VMOVUPS    34144(R8), Y1
 	VBLENDVPS  Y4, Y2, Y1, Y1
-	VMOVUPS    Y1, 31584(R8)
-	VMOVUPS    31648(R8), Y1
+	VMOVUPS    Y1, 34144(R8)
+	VMOVUPS    34208(R8), Y1
 	VBLENDVPS  Y4, Y3, Y1, Y1
-	VMOVUPS    Y1, 31648(R8)
+	VMOVUPS    Y1, 34208(R8)
 	VPMAXUD    Y4, Y0, Y0
 	LEAQ       32(R8), R8
 	LEAQ       256(DI), DI
@@ -9286,69 +10870,75 @@ done28:
 	LEAQ (AX), DX
 
 loop34:
-	VMOVUPS 31584(DX), Y0
-	VDIVPS  31648(DX), Y0, Y0
+	VMOVUPS 34144(DX), Y0
+	VDIVPS  34208(DX), Y0, Y0
 	VMOVUPS constants<>+0(SB), Y1
-	VCMPPS  $0x11, 31648(DX), Y1, Y1
+	VCMPPS  $0x11, 34208(DX), Y1, Y1
 	VANDPS  Y1, Y0, Y0
-	VMOVUPS 31776(DX), Y1
+	VMOVUPS 34336(DX), Y1
 	VANDNPS Y0, Y1, Y0
-	VMOVUPS Y0, 31712(DX)
+	VMOVUPS Y0, 34272(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop34
-	VMOVUPS 31712(AX), Y0
-	VMOVUPS Y0, 29984(AX)
-	VMOVUPS 31744(AX), Y0
-	VMOVUPS Y0, 30016(AX)
+	VMOVUPS 34272(AX), Y0
+	VMOVUPS Y0, 32544(AX)
+	VMOVUPS 34304(AX), Y0
+	VMOVUPS Y0, 32576(AX)
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 
 loop35:
-	VCVTTPS2DQ 31072(DX), Y0
-	VCVTTPS2DQ 31328(DX), Y1
-	VMOVUPS    31776(AX), Y2
+	VCVTTPS2DQ 33632(DX), Y0
+	VCVTTPS2DQ 33888(DX), Y1
+	VMOVUPS    34336(AX), Y2
 	VANDNPS    Y0, Y2, Y0
-	VMOVUPS    31808(AX), Y2
+	VMOVUPS    34368(AX), Y2
 	VANDNPS    Y1, Y2, Y1
-	VMOVUPS    Y0, 29472(DX)
-	VMOVUPS    Y1, 29728(DX)
+	VMOVUPS    Y0, 32032(DX)
+	VMOVUPS    Y1, 32288(DX)
 	LEAQ       32(DX), DX
 	DECQ       CX
 	JNZ        loop35
-	VMOVUPS    29984(AX), Y0
+	VMOVUPS    32544(AX), Y0
 	VCVTPS2PH  $0x00, Y0, X0
 	VPMOVZXWD  X0, Y0
-	VMOVUPS    30016(AX), Y1
+	VMOVUPS    32576(AX), Y1
 	VCVTPS2PH  $0x00, Y1, X1
 	VPMOVZXWD  X1, Y1
 	VPSLLD     $0x10, Y1, Y1
 	VORPS      Y1, Y0, Y0
-	VMOVUPS    Y0, 43520(AX)
+	VMOVUPS    Y0, 18688(AX)
+	VMOVUPS    43264(AX), Y1
+	VANDPS     constants<>+96(SB), Y0, Y0
+	VPADDD     constants<>+128(SB), Y0, Y0
+	VANDPS     constants<>+160(SB), Y0, Y0
+	VPMAXUD    Y0, Y1, Y1
+	VMOVUPS    Y1, 43264(AX)
 	MOVQ       $0x00000004, CX
 	LEAQ       (AX), DX
 
 loop36:
-	VMOVUPS constants<>+2112(SB), Y0
-	VANDPS  29600(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VANDPS  29856(DX), Y1, Y1
-	VMOVUPS 29472(DX), Y2
+	VMOVUPS constants<>+2496(SB), Y0
+	VANDPS  32160(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VANDPS  32416(DX), Y1, Y1
+	VMOVUPS 32032(DX), Y2
 	VPSRLD  $0x06, Y2, Y2
-	VMOVUPS 29728(DX), Y3
+	VMOVUPS 32288(DX), Y3
 	VPSRLD  $0x06, Y3, Y3
 	VPSLLD  $0x04, Y2, Y2
 	VPSLLD  $0x04, Y3, Y3
 	VORPS   Y2, Y0, Y0
 	VORPS   Y3, Y1, Y1
-	VMOVUPS Y0, 29600(DX)
-	VMOVUPS Y1, 29856(DX)
-	VMOVUPS constants<>+2112(SB), Y0
-	VANDPS  29472(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VANDPS  29728(DX), Y1, Y1
-	VMOVUPS Y0, 29472(DX)
-	VMOVUPS Y1, 29728(DX)
+	VMOVUPS Y0, 32160(DX)
+	VMOVUPS Y1, 32416(DX)
+	VMOVUPS constants<>+2496(SB), Y0
+	VANDPS  32032(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VANDPS  32288(DX), Y1, Y1
+	VMOVUPS Y0, 32032(DX)
+	VMOVUPS Y1, 32288(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop36
@@ -9357,15 +10947,15 @@ loop36:
 	LEAQ    (AX), BX
 
 loop37:
-	VMOVUPS   29472(DX), Y0
-	VMOVUPS   29504(DX), Y1
-	VMOVUPS   29536(DX), Y2
-	VMOVUPS   29568(DX), Y3
+	VMOVUPS   32032(DX), Y0
+	VMOVUPS   32064(DX), Y1
+	VMOVUPS   32096(DX), Y2
+	VMOVUPS   32128(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -9375,23 +10965,23 @@ loop37:
 	LEAQ      (AX), BX
 
 loop38:
-	VMOVUPS   29728(DX), Y0
-	VMOVUPS   29760(DX), Y1
-	VMOVUPS   29792(DX), Y2
-	VMOVUPS   29824(DX), Y3
+	VMOVUPS   32288(DX), Y0
+	VMOVUPS   32320(DX), Y1
+	VMOVUPS   32352(DX), Y2
+	VMOVUPS   32384(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43392(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18560(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop38
-	VMOVUPS   29984(AX), Y0
+	VMOVUPS   32544(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VCVTPH2PS X0, Y0
-	VMOVUPS   30016(AX), Y1
+	VMOVUPS   32576(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VCVTPH2PS X1, Y1
 
@@ -9402,17 +10992,17 @@ loop38:
 	LEAQ (AX), AX
 
 loop39:
-	VCVTDQ2PS 29472(DX), Y2
+	VCVTDQ2PS 32032(DX), Y2
 	VMULPS    Y0, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VBLENDVPS Y3, constants<>+96(SB), Y2, Y2
-	VMOVUPS   constants<>+448(SB), Y4
-	VXORPS    25344(DX), Y4, Y4
-	VCVTDQ2PS 29728(DX), Y5
+	VBLENDVPS Y3, constants<>+192(SB), Y2, Y2
+	VMOVUPS   constants<>+544(SB), Y4
+	VXORPS    27904(DX), Y4, Y4
+	VCVTDQ2PS 32288(DX), Y5
 	VMULPS    Y1, Y5, Y5
 	VBLENDVPS Y3, Y4, Y5, Y4
-	VMOVUPS   constants<>+96(SB), Y5
-	VBLENDVPS Y3, 25088(DX), Y5, Y3
+	VMOVUPS   constants<>+192(SB), Y5
+	VBLENDVPS Y3, 27648(DX), Y5, Y3
 	MOVQ      $0x00000008, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -9421,40 +11011,40 @@ loop40:
 	VADDPS    (DI), Y4, Y5
 	VDIVPS    Y2, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+192(SB), Y5, Y5
+	VPMINSD   constants<>+288(SB), Y5, Y5
 	VADDPS    32(DI), Y4, Y6
 	VDIVPS    Y2, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
 	VPMAXSD   constants<>+0(SB), Y6, Y6
-	VPMINSD   constants<>+192(SB), Y6, Y6
+	VPMINSD   constants<>+288(SB), Y6, Y6
 	VADDPS    64(DI), Y4, Y7
 	VDIVPS    Y2, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
 	VPMAXSD   constants<>+0(SB), Y7, Y7
-	VPMINSD   constants<>+192(SB), Y7, Y7
+	VPMINSD   constants<>+288(SB), Y7, Y7
 	VADDPS    96(DI), Y4, Y8
 	VDIVPS    Y2, Y8, Y8
 	VMULPS    Y3, Y8, Y8
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y8, Y8
 	VPMAXSD   constants<>+0(SB), Y8, Y8
-	VPMINSD   constants<>+192(SB), Y8, Y8
+	VPMINSD   constants<>+288(SB), Y8, Y8
 	VPACKSSDW Y6, Y5, Y5
 	VPACKSSDW Y8, Y7, Y6
 	VPACKSSWB Y6, Y5, Y5
-	VPSHUFB   constants<>+224(SB), Y5, Y5
-	VMOVUPS   Y5, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y5, Y5
+	VMOVUPS   Y5, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -9467,12 +11057,95 @@ loop40:
 	VZEROUPPER
 	RET
 
-// func fitQ5KPlain(t uintptr)
+// func packQ4KVectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ4KVectors(SB), NOSPLIT, $0-16
+	MOVQ    t+8(FP), AX
+	VMOVUPS 18688(AX), Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS constants<>+1856(SB), Y0
+	VANDPS  18464(AX), Y0, Y0
+	VPSLLD  $0x02, Y0, Y0
+	VORPS   18432(AX), Y0, Y0
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS constants<>+1856(SB), Y0
+	VANDPS  18592(AX), Y0, Y0
+	VPSLLD  $0x02, Y0, Y0
+	VORPS   18560(AX), Y0, Y0
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  18464(AX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  18592(AX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    $0x00000004, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
+
+loop1:
+	MOVQ $0x00000008, SI
+	LEAQ (DX), DI
+	LEAQ (BX), R8
+
+loop2:
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DI), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16640(DI), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 128(R8)
+	LEAQ    32(R8), R8
+	LEAQ    32(DI), DI
+	DECQ    SI
+	JNZ     loop2
+	LEAQ    256(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x00000009, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop3:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 576(CX)
+	VMOVUPS      X1, 144(CX)
+	VEXTRACTF128 $0x01, Y1, 720(CX)
+	VMOVUPS      X4, 288(CX)
+	VEXTRACTF128 $0x01, Y4, 864(CX)
+	VMOVUPS      X0, 432(CX)
+	VEXTRACTF128 $0x01, Y0, 1008(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop3
+	VZEROUPPER
+	RET
+
+// func fitQ5KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ5KPlain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000002, CX
-	LEAQ (AX), DX
+TEXT ·fitQ5KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000002, CX
+	LEAQ    (AX), DX
 
 loop1:
 	VMOVUPS constants<>+0(SB), Y0
@@ -9510,10 +11183,10 @@ loop2:
 	LEAQ    64(SI), SI
 	DECQ    BX
 	JNZ     loop2
-	VMULPS  constants<>+2016(SB), Y0, Y0
-	VMULPS  constants<>+2016(SB), Y1, Y1
-	VMULPS  constants<>+2016(SB), Y2, Y2
-	VMULPS  constants<>+2016(SB), Y3, Y3
+	VMULPS  constants<>+2400(SB), Y0, Y0
+	VMULPS  constants<>+2400(SB), Y1, Y1
+	VMULPS  constants<>+2400(SB), Y2, Y2
+	VMULPS  constants<>+2400(SB), Y3, Y3
 	VSQRTPS Y0, Y0
 	VSQRTPS Y1, Y1
 	VSQRTPS Y2, Y2
@@ -9551,10 +11224,10 @@ loop3:
 	LEAQ (AX), BX
 
 loop4:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -9570,10 +11243,10 @@ loop5:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop5
-	VMOVUPS Y0, 25600(DX)
-	VMOVUPS Y1, 25632(DX)
-	VMOVUPS Y2, 26624(DX)
-	VMOVUPS Y3, 26656(DX)
+	VMOVUPS Y0, 28160(DX)
+	VMOVUPS Y1, 28192(DX)
+	VMOVUPS Y2, 29184(DX)
+	VMOVUPS Y3, 29216(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 1024(BX), Y1
 	VMOVUPS (BX), Y2
@@ -9605,32 +11278,32 @@ loop6:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+1088(SB), Y10
+	VMOVUPS constants<>+1280(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+1088(SB), Y10
+	VMOVUPS constants<>+1280(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 25856(DX)
-	VMOVUPS Y1, 25888(DX)
-	VMOVUPS Y2, 26112(DX)
-	VMOVUPS Y3, 26144(DX)
-	VMOVUPS Y6, 26368(DX)
-	VMOVUPS Y7, 26400(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 24832(DX)
-	VMOVUPS Y5, 24864(DX)
-	VMOVUPS Y8, 25088(DX)
-	VMOVUPS Y9, 25120(DX)
-	VMOVUPS Y4, 25344(DX)
-	VMOVUPS Y5, 25376(DX)
+	VMOVUPS Y0, 28416(DX)
+	VMOVUPS Y1, 28448(DX)
+	VMOVUPS Y2, 28672(DX)
+	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y6, 28928(DX)
+	VMOVUPS Y7, 28960(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27392(DX)
+	VMOVUPS Y5, 27424(DX)
+	VMOVUPS Y8, 27648(DX)
+	VMOVUPS Y9, 27680(DX)
+	VMOVUPS Y4, 27904(DX)
+	VMOVUPS Y5, 27936(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000010, SI
@@ -9643,16 +11316,16 @@ loop7:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -9673,16 +11346,16 @@ loop7:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -9700,21 +11373,21 @@ loop7:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop7
-	VMOVUPS   Y0, 26880(DX)
-	VMOVUPS   Y1, 26912(DX)
+	VMOVUPS   Y0, 29440(DX)
+	VMOVUPS   Y1, 29472(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop4
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   Y0, 31488(AX)
 	MOVQ      $0x00000010, CX
 
 loop8:
-	VMOVUPS constants<>+384(SB), Y0
-	VMULPS  28928(AX), Y0, Y0
-	VADDPS  constants<>+1728(SB), Y0, Y0
-	VADDPS  constants<>+1088(SB), Y0, Y0
+	VMOVUPS constants<>+480(SB), Y0
+	VMULPS  31488(AX), Y0, Y0
+	VADDPS  constants<>+2080(SB), Y0, Y0
+	VADDPS  constants<>+1280(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -9722,38 +11395,38 @@ loop8:
 	LEAQ    (AX), BX
 
 loop9:
-	VMOVUPS 26112(BX), Y2
-	VSUBPS  24832(BX), Y2, Y2
-	VMOVUPS 26144(BX), Y3
-	VSUBPS  24864(BX), Y3, Y3
-	VMOVUPS 26176(BX), Y4
-	VSUBPS  24896(BX), Y4, Y4
-	VMOVUPS 26208(BX), Y5
-	VSUBPS  24928(BX), Y5, Y5
+	VMOVUPS 28672(BX), Y2
+	VSUBPS  27392(BX), Y2, Y2
+	VMOVUPS 28704(BX), Y3
+	VSUBPS  27424(BX), Y3, Y3
+	VMOVUPS 28736(BX), Y4
+	VSUBPS  27456(BX), Y4, Y4
+	VMOVUPS 28768(BX), Y5
+	VSUBPS  27488(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 26368(BX), Y6
+	VMOVUPS 28928(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 26400(BX), Y6
+	VMOVUPS 28960(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 26432(BX), Y6
+	VMOVUPS 28992(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 26464(BX), Y6
+	VMOVUPS 29024(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 27136(BX)
-	VMOVUPS Y3, 27168(BX)
-	VMOVUPS Y4, 27200(BX)
-	VMOVUPS Y5, 27232(BX)
-	VMOVUPS 25856(BX), Y6
-	VSUBPS  24832(BX), Y6, Y6
-	VMOVUPS 25888(BX), Y7
-	VSUBPS  24864(BX), Y7, Y7
-	VMOVUPS 25920(BX), Y8
-	VSUBPS  24896(BX), Y8, Y8
-	VMOVUPS 25952(BX), Y9
-	VSUBPS  24928(BX), Y9, Y9
+	VMOVUPS Y2, 29696(BX)
+	VMOVUPS Y3, 29728(BX)
+	VMOVUPS Y4, 29760(BX)
+	VMOVUPS Y5, 29792(BX)
+	VMOVUPS 28416(BX), Y6
+	VSUBPS  27392(BX), Y6, Y6
+	VMOVUPS 28448(BX), Y7
+	VSUBPS  27424(BX), Y7, Y7
+	VMOVUPS 28480(BX), Y8
+	VSUBPS  27456(BX), Y8, Y8
+	VMOVUPS 28512(BX), Y9
+	VSUBPS  27488(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -9769,8 +11442,8 @@ loop9:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop9
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none10
 
@@ -9780,8 +11453,8 @@ loop9:
 	LEAQ (AX), SI
 
 loop12:
-	VMOVUPS 24832(BX), Y0
-	VMOVUPS 27136(BX), Y1
+	VMOVUPS 27392(BX), Y0
+	VMOVUPS 29696(BX), Y1
 	MOVQ    $0x00000020, DI
 	LEAQ    (SI), R8
 
@@ -9789,13 +11462,13 @@ loop13:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop13
@@ -9807,7 +11480,7 @@ loop13:
 
 none10:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+1088(SB), Y1
+	VMOVUPS constants<>+1280(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000008, DX
@@ -9815,8 +11488,8 @@ none10:
 	LEAQ (AX), SI
 
 loop14:
-	VMOVUPS 24832(BX), Y2
-	VMOVUPS 27136(BX), Y3
+	VMOVUPS 27392(BX), Y2
+	VMOVUPS 29696(BX), Y3
 	MOVQ    $0x00000004, DI
 	LEAQ    (SI), R8
 
@@ -9827,56 +11500,56 @@ loop15:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop15
@@ -9902,8 +11575,8 @@ loop16:
 	LEAQ    (SI), R8
 
 loop17:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 17408(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19968(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  9216(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -9916,8 +11589,8 @@ loop17:
 	VMULPS  1024(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 17440(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 20000(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  9248(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -9933,12 +11606,12 @@ loop17:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop17
-	VMOVUPS Y0, 27392(BX)
-	VMOVUPS Y1, 27424(BX)
-	VMOVUPS Y2, 27648(BX)
-	VMOVUPS Y3, 27680(BX)
-	VMOVUPS Y4, 27904(BX)
-	VMOVUPS Y5, 27936(BX)
+	VMOVUPS Y0, 29952(BX)
+	VMOVUPS Y1, 29984(BX)
+	VMOVUPS Y2, 30208(BX)
+	VMOVUPS Y3, 30240(BX)
+	VMOVUPS Y4, 30464(BX)
+	VMOVUPS Y5, 30496(BX)
 	LEAQ    2048(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -9949,11 +11622,11 @@ loop17:
 	LEAQ (AX), BX
 
 loop18:
-	VMOVUPS   25600(BX), Y0
-	VMOVUPS   26624(BX), Y1
-	VMOVUPS   27392(BX), Y2
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   27904(BX), Y4
+	VMOVUPS   28160(BX), Y0
+	VMOVUPS   29184(BX), Y1
+	VMOVUPS   29952(BX), Y2
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30464(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -9969,12 +11642,12 @@ loop18:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 28160(BX)
+	VMOVUPS   Y0, 30720(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 28416(BX)
+	VMOVUPS   Y0, 30976(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 28672(BX)
+	VMOVUPS   Y0, 31232(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop18
@@ -9985,18 +11658,18 @@ loop18:
 	LEAQ (AX), SI
 
 loop19:
-	VMOVUPS 28160(SI), Y0
-	VMOVUPS 28192(SI), Y1
-	VMOVUPS 28416(SI), Y2
-	VMOVUPS 28448(SI), Y3
+	VMOVUPS 30720(SI), Y0
+	VMOVUPS 30752(SI), Y1
+	VMOVUPS 30976(SI), Y2
+	VMOVUPS 31008(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000010, DI
 	LEAQ    (BX), R8
 
 loop20:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    17408(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19968(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -10007,8 +11680,8 @@ loop20:
 	VMULPS    9216(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    17440(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    20000(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -10022,58 +11695,58 @@ loop20:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop20
-	VCMPPS    $0x11, 26880(SI), Y4, Y6
-	VCMPPS    $0x11, 26912(SI), Y5, Y7
-	VANDPS    28672(SI), Y6, Y6
-	VANDPS    28704(SI), Y7, Y7
-	VMOVUPS   26880(SI), Y8
+	VCMPPS    $0x11, 29440(SI), Y4, Y6
+	VCMPPS    $0x11, 29472(SI), Y5, Y7
+	VANDPS    31232(SI), Y6, Y6
+	VANDPS    31264(SI), Y7, Y7
+	VMOVUPS   29440(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   26912(SI), Y8
+	VMOVUPS   29472(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 26880(SI)
-	VMOVUPS   Y5, 26912(SI)
-	VMOVUPS   25088(SI), Y4
-	VBLENDVPS Y6, 27136(SI), Y4, Y4
-	VMOVUPS   25120(SI), Y5
-	VBLENDVPS Y7, 27168(SI), Y5, Y5
-	VMOVUPS   Y4, 25088(SI)
-	VMOVUPS   Y5, 25120(SI)
-	VMOVUPS   25344(SI), Y4
-	VBLENDVPS Y6, 24832(SI), Y4, Y4
-	VMOVUPS   25376(SI), Y5
-	VBLENDVPS Y7, 24864(SI), Y5, Y5
-	VMOVUPS   Y4, 25344(SI)
-	VMOVUPS   Y5, 25376(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 29440(SI)
+	VMOVUPS   Y5, 29472(SI)
+	VMOVUPS   27648(SI), Y4
+	VBLENDVPS Y6, 29696(SI), Y4, Y4
+	VMOVUPS   27680(SI), Y5
+	VBLENDVPS Y7, 29728(SI), Y5, Y5
+	VMOVUPS   Y4, 27648(SI)
+	VMOVUPS   Y5, 27680(SI)
+	VMOVUPS   27904(SI), Y4
+	VBLENDVPS Y6, 27392(SI), Y4, Y4
+	VMOVUPS   27936(SI), Y5
+	VBLENDVPS Y7, 27424(SI), Y5, Y5
+	VMOVUPS   Y4, 27904(SI)
+	VMOVUPS   Y5, 27936(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   24832(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27392(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   24864(SI), Y1
+	VMOVUPS   27424(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 24832(SI)
-	VMOVUPS   Y1, 24864(SI)
+	VMOVUPS   Y0, 27392(SI)
+	VMOVUPS   Y1, 27424(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop19
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    28928(AX), Y0, Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    31488(AX), Y0, Y0
+	VMOVUPS   Y0, 31488(AX)
 	DECQ      CX
 	JNZ       loop8
 	MOVQ      $0x00000008, CX
 	LEAQ      (AX), DX
 
 loop21:
-	VMOVUPS 24576(DX), Y0
-	VMOVUPS Y0, 28960(DX)
-	VMOVUPS constants<>+448(SB), Y0
-	VXORPS  24832(DX), Y0, Y0
-	VMOVUPS Y0, 29216(DX)
+	VMOVUPS 27136(DX), Y0
+	VMOVUPS Y0, 31520(DX)
+	VMOVUPS constants<>+544(SB), Y0
+	VXORPS  27392(DX), Y0, Y0
+	VMOVUPS Y0, 31776(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop21
@@ -10085,18 +11758,18 @@ loop21:
 	LEAQ    (AX), DX
 
 loop22:
-	VMOVUPS 28960(DX), Y2
+	VMOVUPS 31520(DX), Y2
 	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 29216(DX), Y2
+	VMOVUPS 31776(DX), Y2
 	VMAXPS  Y1, Y2, Y1
 	VMOVUPS Y0, Y0
 	VMOVUPS Y1, Y1
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop22
-	VMOVUPS constants<>+2080(SB), Y2
+	VMOVUPS constants<>+2464(SB), Y2
 	VDIVPS  Y0, Y2, Y2
-	VMOVUPS constants<>+2080(SB), Y3
+	VMOVUPS constants<>+2464(SB), Y3
 	VDIVPS  Y1, Y3, Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VCMPPS  $0x11, Y0, Y4, Y4
@@ -10104,54 +11777,60 @@ loop22:
 	VCMPPS  $0x11, Y1, Y5, Y5
 	VANDPS  Y4, Y2, Y2
 	VANDPS  Y5, Y3, Y3
-	VDIVPS  constants<>+2080(SB), Y0, Y0
-	VDIVPS  constants<>+2080(SB), Y1, Y1
-	VMOVUPS Y0, 29984(AX)
-	VMOVUPS Y1, 30016(AX)
+	VDIVPS  constants<>+2464(SB), Y0, Y0
+	VDIVPS  constants<>+2464(SB), Y1, Y1
+	VMOVUPS Y0, 32544(AX)
+	VMOVUPS Y1, 32576(AX)
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 
 loop23:
-	VMULPS    28960(DX), Y2, Y0
-	VMULPS    29216(DX), Y3, Y1
-	VADDPS    constants<>+480(SB), Y0, Y0
-	VADDPS    constants<>+480(SB), Y1, Y1
-	VANDPS    constants<>+512(SB), Y0, Y0
-	VANDPS    constants<>+512(SB), Y1, Y1
-	VPADDD    constants<>+544(SB), Y0, Y0
-	VPADDD    constants<>+544(SB), Y1, Y1
-	VANDPS    constants<>+1760(SB), Y0, Y0
-	VANDPS    constants<>+1760(SB), Y1, Y1
-	VMOVUPS   Y0, 29472(DX)
-	VMOVUPS   Y1, 29728(DX)
+	VMULPS    31520(DX), Y2, Y0
+	VMULPS    31776(DX), Y3, Y1
+	VADDPS    constants<>+576(SB), Y0, Y0
+	VADDPS    constants<>+576(SB), Y1, Y1
+	VANDPS    constants<>+608(SB), Y0, Y0
+	VANDPS    constants<>+608(SB), Y1, Y1
+	VPADDD    constants<>+640(SB), Y0, Y0
+	VPADDD    constants<>+640(SB), Y1, Y1
+	VANDPS    constants<>+1920(SB), Y0, Y0
+	VANDPS    constants<>+1920(SB), Y1, Y1
+	VMOVUPS   Y0, 32032(DX)
+	VMOVUPS   Y1, 32288(DX)
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop23
-	VMOVUPS   29984(AX), Y0
+	VMOVUPS   32544(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y0
-	VMOVUPS   30016(AX), Y1
+	VMOVUPS   32576(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VPMOVZXWD X1, Y1
 	VPSLLD    $0x10, Y1, Y1
 	VORPS     Y1, Y0, Y0
-	VMOVUPS   Y0, 43520(AX)
+	VMOVUPS   Y0, 18688(AX)
+	VMOVUPS   43264(AX), Y1
+	VANDPS    constants<>+96(SB), Y0, Y0
+	VPADDD    constants<>+128(SB), Y0, Y0
+	VANDPS    constants<>+160(SB), Y0, Y0
+	VPMAXUD   Y0, Y1, Y1
+	VMOVUPS   Y1, 43264(AX)
 	MOVQ      $0x00000004, CX
 	LEAQ      (AX), DX
 
 loop24:
-	VMOVUPS constants<>+2112(SB), Y0
-	VPMINSD 29600(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VPMINSD 29856(DX), Y1, Y1
-	VMOVUPS Y0, 29600(DX)
-	VMOVUPS Y1, 29856(DX)
-	VMOVUPS constants<>+2112(SB), Y0
-	VPMINSD 29472(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VPMINSD 29728(DX), Y1, Y1
-	VMOVUPS Y0, 29472(DX)
-	VMOVUPS Y1, 29728(DX)
+	VMOVUPS constants<>+2496(SB), Y0
+	VPMINSD 32160(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VPMINSD 32416(DX), Y1, Y1
+	VMOVUPS Y0, 32160(DX)
+	VMOVUPS Y1, 32416(DX)
+	VMOVUPS constants<>+2496(SB), Y0
+	VPMINSD 32032(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VPMINSD 32288(DX), Y1, Y1
+	VMOVUPS Y0, 32032(DX)
+	VMOVUPS Y1, 32288(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop24
@@ -10160,15 +11839,15 @@ loop24:
 	LEAQ    (AX), BX
 
 loop25:
-	VMOVUPS   29472(DX), Y0
-	VMOVUPS   29504(DX), Y1
-	VMOVUPS   29536(DX), Y2
-	VMOVUPS   29568(DX), Y3
+	VMOVUPS   32032(DX), Y0
+	VMOVUPS   32064(DX), Y1
+	VMOVUPS   32096(DX), Y2
+	VMOVUPS   32128(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -10178,23 +11857,23 @@ loop25:
 	LEAQ      (AX), BX
 
 loop26:
-	VMOVUPS   29728(DX), Y0
-	VMOVUPS   29760(DX), Y1
-	VMOVUPS   29792(DX), Y2
-	VMOVUPS   29824(DX), Y3
+	VMOVUPS   32288(DX), Y0
+	VMOVUPS   32320(DX), Y1
+	VMOVUPS   32352(DX), Y2
+	VMOVUPS   32384(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43392(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18560(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop26
-	VMOVUPS   29984(AX), Y0
+	VMOVUPS   32544(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VCVTPH2PS X0, Y0
-	VMOVUPS   30016(AX), Y1
+	VMOVUPS   32576(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VCVTPH2PS X1, Y1
 
@@ -10205,17 +11884,17 @@ loop26:
 	LEAQ (AX), AX
 
 loop27:
-	VCVTDQ2PS 29472(DX), Y2
+	VCVTDQ2PS 32032(DX), Y2
 	VMULPS    Y0, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VBLENDVPS Y3, constants<>+96(SB), Y2, Y2
-	VMOVUPS   constants<>+448(SB), Y4
-	VXORPS    25344(DX), Y4, Y4
-	VCVTDQ2PS 29728(DX), Y5
+	VBLENDVPS Y3, constants<>+192(SB), Y2, Y2
+	VMOVUPS   constants<>+544(SB), Y4
+	VXORPS    27904(DX), Y4, Y4
+	VCVTDQ2PS 32288(DX), Y5
 	VMULPS    Y1, Y5, Y5
 	VBLENDVPS Y3, Y4, Y5, Y4
-	VMOVUPS   constants<>+96(SB), Y5
-	VBLENDVPS Y3, 25088(DX), Y5, Y3
+	VMOVUPS   constants<>+192(SB), Y5
+	VBLENDVPS Y3, 27648(DX), Y5, Y3
 	MOVQ      $0x00000008, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -10224,40 +11903,40 @@ loop28:
 	VADDPS    (DI), Y4, Y5
 	VDIVPS    Y2, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+736(SB), Y5, Y5
+	VPMINSD   constants<>+864(SB), Y5, Y5
 	VADDPS    32(DI), Y4, Y6
 	VDIVPS    Y2, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
 	VPMAXSD   constants<>+0(SB), Y6, Y6
-	VPMINSD   constants<>+736(SB), Y6, Y6
+	VPMINSD   constants<>+864(SB), Y6, Y6
 	VADDPS    64(DI), Y4, Y7
 	VDIVPS    Y2, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
 	VPMAXSD   constants<>+0(SB), Y7, Y7
-	VPMINSD   constants<>+736(SB), Y7, Y7
+	VPMINSD   constants<>+864(SB), Y7, Y7
 	VADDPS    96(DI), Y4, Y8
 	VDIVPS    Y2, Y8, Y8
 	VMULPS    Y3, Y8, Y8
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y8, Y8
 	VPMAXSD   constants<>+0(SB), Y8, Y8
-	VPMINSD   constants<>+736(SB), Y8, Y8
+	VPMINSD   constants<>+864(SB), Y8, Y8
 	VPACKSSDW Y6, Y5, Y5
 	VPACKSSDW Y8, Y7, Y6
 	VPACKSSWB Y6, Y5, Y5
-	VPSHUFB   constants<>+224(SB), Y5, Y5
-	VMOVUPS   Y5, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y5, Y5
+	VMOVUPS   Y5, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -10270,10 +11949,12 @@ loop28:
 	VZEROUPPER
 	RET
 
-// func fitQ5KWeighted(t uintptr)
+// func fitWeightedQ5KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ5KWeighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ5KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Temper the importance.
 	VMOVUPS constants<>+0(SB), Y0
@@ -10290,7 +11971,7 @@ loop1:
 	LEAQ    64(DX), DX
 	DECQ    CX
 	JNZ     loop1
-	VMULPS  constants<>+1632(SB), Y0, Y0
+	VMULPS  constants<>+1824(SB), Y0, Y0
 	MOVQ    $0x00000100, CX
 	LEAQ    (AX), DX
 
@@ -10311,10 +11992,10 @@ loop2:
 	LEAQ (AX), BX
 
 loop3:
-	VMOVUPS constants<>+448(SB), Y0
-	VMOVUPS constants<>+448(SB), Y1
-	VMOVUPS constants<>+448(SB), Y2
-	VMOVUPS constants<>+448(SB), Y3
+	VMOVUPS constants<>+544(SB), Y0
+	VMOVUPS constants<>+544(SB), Y1
+	VMOVUPS constants<>+544(SB), Y2
+	VMOVUPS constants<>+544(SB), Y3
 	MOVQ    $0x00000020, SI
 	LEAQ    (BX), DI
 
@@ -10330,10 +12011,10 @@ loop4:
 	LEAQ    32(DI), DI
 	DECQ    SI
 	JNZ     loop4
-	VMOVUPS Y0, 25600(DX)
-	VMOVUPS Y1, 25632(DX)
-	VMOVUPS Y2, 26624(DX)
-	VMOVUPS Y3, 26656(DX)
+	VMOVUPS Y0, 28160(DX)
+	VMOVUPS Y1, 28192(DX)
+	VMOVUPS Y2, 29184(DX)
+	VMOVUPS Y3, 29216(DX)
 	VMOVUPS (BX), Y0
 	VMOVUPS 1024(BX), Y1
 	VMOVUPS (BX), Y2
@@ -10365,32 +12046,32 @@ loop5:
 	VCMPPS  $0x00, Y5, Y3, Y7
 	VSUBPS  Y4, Y2, Y8
 	VSUBPS  Y5, Y3, Y9
-	VMOVUPS constants<>+1088(SB), Y10
+	VMOVUPS constants<>+1280(SB), Y10
 	VDIVPS  Y8, Y10, Y8
-	VMOVUPS constants<>+1088(SB), Y10
+	VMOVUPS constants<>+1280(SB), Y10
 	VDIVPS  Y9, Y10, Y9
 	VANDNPS Y8, Y6, Y8
 	VANDNPS Y9, Y7, Y9
-	VMOVUPS constants<>+96(SB), Y10
+	VMOVUPS constants<>+192(SB), Y10
 	VDIVPS  Y8, Y10, Y10
-	VMOVUPS constants<>+96(SB), Y11
+	VMOVUPS constants<>+192(SB), Y11
 	VDIVPS  Y9, Y11, Y11
 	VANDNPS Y10, Y6, Y10
 	VANDNPS Y11, Y7, Y11
-	VMOVUPS Y0, 25856(DX)
-	VMOVUPS Y1, 25888(DX)
-	VMOVUPS Y2, 26112(DX)
-	VMOVUPS Y3, 26144(DX)
-	VMOVUPS Y6, 26368(DX)
-	VMOVUPS Y7, 26400(DX)
-	VMOVUPS Y10, 24576(DX)
-	VMOVUPS Y11, 24608(DX)
-	VMOVUPS Y4, 24832(DX)
-	VMOVUPS Y5, 24864(DX)
-	VMOVUPS Y8, 25088(DX)
-	VMOVUPS Y9, 25120(DX)
-	VMOVUPS Y4, 25344(DX)
-	VMOVUPS Y5, 25376(DX)
+	VMOVUPS Y0, 28416(DX)
+	VMOVUPS Y1, 28448(DX)
+	VMOVUPS Y2, 28672(DX)
+	VMOVUPS Y3, 28704(DX)
+	VMOVUPS Y6, 28928(DX)
+	VMOVUPS Y7, 28960(DX)
+	VMOVUPS Y10, 27136(DX)
+	VMOVUPS Y11, 27168(DX)
+	VMOVUPS Y4, 27392(DX)
+	VMOVUPS Y5, 27424(DX)
+	VMOVUPS Y8, 27648(DX)
+	VMOVUPS Y9, 27680(DX)
+	VMOVUPS Y4, 27904(DX)
+	VMOVUPS Y5, 27936(DX)
 	VMOVUPS constants<>+0(SB), Y0
 	VMOVUPS constants<>+0(SB), Y1
 	MOVQ    $0x00000010, SI
@@ -10403,16 +12084,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -10433,16 +12114,16 @@ loop6:
 	VSUBPS    Y5, Y3, Y3
 	VMULPS    Y8, Y2, Y2
 	VMULPS    Y9, Y3, Y3
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VADDPS    constants<>+480(SB), Y3, Y3
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y3, Y3
-	VPADDD    constants<>+544(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y3, Y3
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y3, Y3
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y3, Y3
+	VPADDD    constants<>+640(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y3, Y3
 	VPMAXSD   constants<>+0(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y3, Y3
-	VPMINSD   constants<>+736(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y3, Y3
+	VPMINSD   constants<>+864(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y3, Y3
 	VCVTDQ2PS Y2, Y2
 	VCVTDQ2PS Y3, Y3
 	VMULPS    Y10, Y2, Y2
@@ -10460,21 +12141,21 @@ loop6:
 	LEAQ      64(DI), DI
 	DECQ      SI
 	JNZ       loop6
-	VMOVUPS   Y0, 26880(DX)
-	VMOVUPS   Y1, 26912(DX)
+	VMOVUPS   Y0, 29440(DX)
+	VMOVUPS   Y1, 29472(DX)
 	LEAQ      2048(BX), BX
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop3
 	VMOVUPS   constants<>+0(SB), Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   Y0, 31488(AX)
 	MOVQ      $0x00000025, CX
 
 loop7:
-	VMOVUPS constants<>+960(SB), Y0
-	VMULPS  28928(AX), Y0, Y0
-	VADDPS  constants<>+992(SB), Y0, Y0
-	VADDPS  constants<>+1088(SB), Y0, Y0
+	VMOVUPS constants<>+1152(SB), Y0
+	VMULPS  31488(AX), Y0, Y0
+	VADDPS  constants<>+1184(SB), Y0, Y0
+	VADDPS  constants<>+1280(SB), Y0, Y0
 
 	// Lay the next grids.
 	VMOVUPS constants<>+0(SB), Y1
@@ -10482,38 +12163,38 @@ loop7:
 	LEAQ    (AX), BX
 
 loop8:
-	VMOVUPS 26112(BX), Y2
-	VSUBPS  24832(BX), Y2, Y2
-	VMOVUPS 26144(BX), Y3
-	VSUBPS  24864(BX), Y3, Y3
-	VMOVUPS 26176(BX), Y4
-	VSUBPS  24896(BX), Y4, Y4
-	VMOVUPS 26208(BX), Y5
-	VSUBPS  24928(BX), Y5, Y5
+	VMOVUPS 28672(BX), Y2
+	VSUBPS  27392(BX), Y2, Y2
+	VMOVUPS 28704(BX), Y3
+	VSUBPS  27424(BX), Y3, Y3
+	VMOVUPS 28736(BX), Y4
+	VSUBPS  27456(BX), Y4, Y4
+	VMOVUPS 28768(BX), Y5
+	VSUBPS  27488(BX), Y5, Y5
 	VDIVPS  Y2, Y0, Y2
 	VDIVPS  Y3, Y0, Y3
 	VDIVPS  Y4, Y0, Y4
 	VDIVPS  Y5, Y0, Y5
-	VMOVUPS 26368(BX), Y6
+	VMOVUPS 28928(BX), Y6
 	VANDNPS Y2, Y6, Y2
-	VMOVUPS 26400(BX), Y6
+	VMOVUPS 28960(BX), Y6
 	VANDNPS Y3, Y6, Y3
-	VMOVUPS 26432(BX), Y6
+	VMOVUPS 28992(BX), Y6
 	VANDNPS Y4, Y6, Y4
-	VMOVUPS 26464(BX), Y6
+	VMOVUPS 29024(BX), Y6
 	VANDNPS Y5, Y6, Y5
-	VMOVUPS Y2, 27136(BX)
-	VMOVUPS Y3, 27168(BX)
-	VMOVUPS Y4, 27200(BX)
-	VMOVUPS Y5, 27232(BX)
-	VMOVUPS 25856(BX), Y6
-	VSUBPS  24832(BX), Y6, Y6
-	VMOVUPS 25888(BX), Y7
-	VSUBPS  24864(BX), Y7, Y7
-	VMOVUPS 25920(BX), Y8
-	VSUBPS  24896(BX), Y8, Y8
-	VMOVUPS 25952(BX), Y9
-	VSUBPS  24928(BX), Y9, Y9
+	VMOVUPS Y2, 29696(BX)
+	VMOVUPS Y3, 29728(BX)
+	VMOVUPS Y4, 29760(BX)
+	VMOVUPS Y5, 29792(BX)
+	VMOVUPS 28416(BX), Y6
+	VSUBPS  27392(BX), Y6, Y6
+	VMOVUPS 28448(BX), Y7
+	VSUBPS  27424(BX), Y7, Y7
+	VMOVUPS 28480(BX), Y8
+	VSUBPS  27456(BX), Y8, Y8
+	VMOVUPS 28512(BX), Y9
+	VSUBPS  27488(BX), Y9, Y9
 	VMULPS  Y2, Y6, Y2
 	VMULPS  Y3, Y7, Y3
 	VMULPS  Y4, Y8, Y4
@@ -10529,8 +12210,8 @@ loop8:
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop8
-	VCMPPS  $0x11, constants<>+1024(SB), Y1, Y0
-	VANDNPS constants<>+1056(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+1216(SB), Y1, Y0
+	VANDNPS constants<>+1248(SB), Y0, Y0
 	VPTEST  Y0, Y0
 	JZ      none9
 
@@ -10540,8 +12221,8 @@ loop8:
 	LEAQ (AX), SI
 
 loop11:
-	VMOVUPS 24832(BX), Y0
-	VMOVUPS 27136(BX), Y1
+	VMOVUPS 27392(BX), Y0
+	VMOVUPS 29696(BX), Y1
 	MOVQ    $0x00000020, DI
 	LEAQ    (SI), R8
 
@@ -10549,13 +12230,13 @@ loop12:
 	VMOVUPS   (R8), Y2
 	VSUBPS    Y0, Y2, Y2
 	VMULPS    Y1, Y2, Y2
-	VADDPS    constants<>+480(SB), Y2, Y2
-	VANDPS    constants<>+512(SB), Y2, Y2
-	VPADDD    constants<>+544(SB), Y2, Y2
+	VADDPS    constants<>+576(SB), Y2, Y2
+	VANDPS    constants<>+608(SB), Y2, Y2
+	VPADDD    constants<>+640(SB), Y2, Y2
 	VPMAXSD   constants<>+0(SB), Y2, Y2
-	VPMINSD   constants<>+736(SB), Y2, Y2
+	VPMINSD   constants<>+864(SB), Y2, Y2
 	VCVTDQ2PS Y2, Y2
-	VMOVUPS   Y2, 16384(R8)
+	VMOVUPS   Y2, 18944(R8)
 	LEAQ      32(R8), R8
 	DECQ      DI
 	JNZ       loop12
@@ -10567,7 +12248,7 @@ loop12:
 
 none9:
 	VMOVUPS constants<>+0(SB), Y0
-	VMOVUPS constants<>+1088(SB), Y1
+	VMOVUPS constants<>+1280(SB), Y1
 
 	// Round to the grids.
 	MOVQ $0x00000008, DX
@@ -10575,8 +12256,8 @@ none9:
 	LEAQ (AX), SI
 
 loop13:
-	VMOVUPS 24832(BX), Y2
-	VMOVUPS 27136(BX), Y3
+	VMOVUPS 27392(BX), Y2
+	VMOVUPS 29696(BX), Y3
 	MOVQ    $0x00000004, DI
 	LEAQ    (SI), R8
 
@@ -10587,56 +12268,56 @@ loop14:
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16384(R8)
+	VMOVUPS  Y4, 18944(R8)
 	VMOVUPS  32(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16416(R8)
+	VMOVUPS  Y4, 18976(R8)
 	VMOVUPS  64(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16448(R8)
+	VMOVUPS  Y4, 19008(R8)
 	VMOVUPS  96(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16480(R8)
+	VMOVUPS  Y4, 19040(R8)
 	VMOVUPS  128(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16512(R8)
+	VMOVUPS  Y4, 19072(R8)
 	VMOVUPS  160(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16544(R8)
+	VMOVUPS  Y4, 19104(R8)
 	VMOVUPS  192(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16576(R8)
+	VMOVUPS  Y4, 19136(R8)
 	VMOVUPS  224(R8), Y4
 	VSUBPS   Y2, Y4, Y4
 	VMULPS   Y3, Y4, Y4
 	VROUNDPS $0x08, Y4, Y4
 	VPMAXSD  Y0, Y4, Y4
 	VPMINSD  Y1, Y4, Y4
-	VMOVUPS  Y4, 16608(R8)
+	VMOVUPS  Y4, 19168(R8)
 	LEAQ     256(R8), R8
 	DECQ     DI
 	JNZ      loop14
@@ -10662,8 +12343,8 @@ loop15:
 	LEAQ    (SI), R8
 
 loop16:
-	VMOVUPS 16384(R8), Y6
-	VMOVUPS 17408(R8), Y7
+	VMOVUPS 18944(R8), Y6
+	VMOVUPS 19968(R8), Y7
 	VMULPS  8192(R8), Y6, Y8
 	VMULPS  9216(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -10676,8 +12357,8 @@ loop16:
 	VMULPS  1024(R8), Y9, Y7
 	VADDPS  Y6, Y4, Y4
 	VADDPS  Y7, Y5, Y5
-	VMOVUPS 16416(R8), Y6
-	VMOVUPS 17440(R8), Y7
+	VMOVUPS 18976(R8), Y6
+	VMOVUPS 20000(R8), Y7
 	VMULPS  8224(R8), Y6, Y8
 	VMULPS  9248(R8), Y7, Y9
 	VADDPS  Y8, Y0, Y0
@@ -10693,12 +12374,12 @@ loop16:
 	LEAQ    64(R8), R8
 	DECQ    DI
 	JNZ     loop16
-	VMOVUPS Y0, 27392(BX)
-	VMOVUPS Y1, 27424(BX)
-	VMOVUPS Y2, 27648(BX)
-	VMOVUPS Y3, 27680(BX)
-	VMOVUPS Y4, 27904(BX)
-	VMOVUPS Y5, 27936(BX)
+	VMOVUPS Y0, 29952(BX)
+	VMOVUPS Y1, 29984(BX)
+	VMOVUPS Y2, 30208(BX)
+	VMOVUPS Y3, 30240(BX)
+	VMOVUPS Y4, 30464(BX)
+	VMOVUPS Y5, 30496(BX)
 	LEAQ    2048(SI), SI
 	LEAQ    64(BX), BX
 	DECQ    DX
@@ -10709,11 +12390,11 @@ loop16:
 	LEAQ (AX), BX
 
 loop17:
-	VMOVUPS   25600(BX), Y0
-	VMOVUPS   26624(BX), Y1
-	VMOVUPS   27392(BX), Y2
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   27904(BX), Y4
+	VMOVUPS   28160(BX), Y0
+	VMOVUPS   29184(BX), Y1
+	VMOVUPS   29952(BX), Y2
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30464(BX), Y4
 	VMULPS    Y3, Y0, Y5
 	VMULPS    Y2, Y2, Y6
 	VSUBPS    Y6, Y5, Y5
@@ -10729,12 +12410,12 @@ loop17:
 	VBLENDVPS Y7, Y4, Y0, Y0
 	VBLENDVPS Y7, Y3, Y5, Y1
 	VDIVPS    Y1, Y0, Y0
-	VMOVUPS   Y0, 28160(BX)
+	VMOVUPS   Y0, 30720(BX)
 	VANDNPS   Y6, Y7, Y0
-	VMOVUPS   Y0, 28416(BX)
+	VMOVUPS   Y0, 30976(BX)
 	VMOVUPS   constants<>+0(SB), Y0
 	VCMPPS    $0x11, Y5, Y0, Y0
-	VMOVUPS   Y0, 28672(BX)
+	VMOVUPS   Y0, 31232(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop17
@@ -10745,18 +12426,18 @@ loop17:
 	LEAQ (AX), SI
 
 loop18:
-	VMOVUPS 28160(SI), Y0
-	VMOVUPS 28192(SI), Y1
-	VMOVUPS 28416(SI), Y2
-	VMOVUPS 28448(SI), Y3
+	VMOVUPS 30720(SI), Y0
+	VMOVUPS 30752(SI), Y1
+	VMOVUPS 30976(SI), Y2
+	VMOVUPS 31008(SI), Y3
 	VMOVUPS constants<>+0(SB), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	MOVQ    $0x00000010, DI
 	LEAQ    (BX), R8
 
 loop19:
-	VMULPS    16384(R8), Y0, Y6
-	VMULPS    17408(R8), Y1, Y7
+	VMULPS    18944(R8), Y0, Y6
+	VMULPS    19968(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    (R8), Y6, Y6
@@ -10767,8 +12448,8 @@ loop19:
 	VMULPS    9216(R8), Y7, Y7
 	VADDPS    Y6, Y4, Y4
 	VADDPS    Y7, Y5, Y5
-	VMULPS    16416(R8), Y0, Y6
-	VMULPS    17440(R8), Y1, Y7
+	VMULPS    18976(R8), Y0, Y6
+	VMULPS    20000(R8), Y1, Y7
 	VADDPS    Y2, Y6, Y6
 	VADDPS    Y3, Y7, Y7
 	VSUBPS    32(R8), Y6, Y6
@@ -10782,58 +12463,58 @@ loop19:
 	LEAQ      64(R8), R8
 	DECQ      DI
 	JNZ       loop19
-	VCMPPS    $0x11, 26880(SI), Y4, Y6
-	VCMPPS    $0x11, 26912(SI), Y5, Y7
-	VANDPS    28672(SI), Y6, Y6
-	VANDPS    28704(SI), Y7, Y7
-	VMOVUPS   26880(SI), Y8
+	VCMPPS    $0x11, 29440(SI), Y4, Y6
+	VCMPPS    $0x11, 29472(SI), Y5, Y7
+	VANDPS    31232(SI), Y6, Y6
+	VANDPS    31264(SI), Y7, Y7
+	VMOVUPS   29440(SI), Y8
 	VBLENDVPS Y6, Y4, Y8, Y4
-	VMOVUPS   26912(SI), Y8
+	VMOVUPS   29472(SI), Y8
 	VBLENDVPS Y7, Y5, Y8, Y5
-	VMOVUPS   Y4, 26880(SI)
-	VMOVUPS   Y5, 26912(SI)
-	VMOVUPS   25088(SI), Y4
-	VBLENDVPS Y6, 27136(SI), Y4, Y4
-	VMOVUPS   25120(SI), Y5
-	VBLENDVPS Y7, 27168(SI), Y5, Y5
-	VMOVUPS   Y4, 25088(SI)
-	VMOVUPS   Y5, 25120(SI)
-	VMOVUPS   25344(SI), Y4
-	VBLENDVPS Y6, 24832(SI), Y4, Y4
-	VMOVUPS   25376(SI), Y5
-	VBLENDVPS Y7, 24864(SI), Y5, Y5
-	VMOVUPS   Y4, 25344(SI)
-	VMOVUPS   Y5, 25376(SI)
-	VMOVUPS   24576(SI), Y4
+	VMOVUPS   Y4, 29440(SI)
+	VMOVUPS   Y5, 29472(SI)
+	VMOVUPS   27648(SI), Y4
+	VBLENDVPS Y6, 29696(SI), Y4, Y4
+	VMOVUPS   27680(SI), Y5
+	VBLENDVPS Y7, 29728(SI), Y5, Y5
+	VMOVUPS   Y4, 27648(SI)
+	VMOVUPS   Y5, 27680(SI)
+	VMOVUPS   27904(SI), Y4
+	VBLENDVPS Y6, 27392(SI), Y4, Y4
+	VMOVUPS   27936(SI), Y5
+	VBLENDVPS Y7, 27424(SI), Y5, Y5
+	VMOVUPS   Y4, 27904(SI)
+	VMOVUPS   Y5, 27936(SI)
+	VMOVUPS   27136(SI), Y4
 	VBLENDVPS Y6, Y0, Y4, Y0
-	VMOVUPS   24608(SI), Y4
+	VMOVUPS   27168(SI), Y4
 	VBLENDVPS Y7, Y1, Y4, Y1
-	VMOVUPS   Y0, 24576(SI)
-	VMOVUPS   Y1, 24608(SI)
-	VMOVUPS   24832(SI), Y0
+	VMOVUPS   Y0, 27136(SI)
+	VMOVUPS   Y1, 27168(SI)
+	VMOVUPS   27392(SI), Y0
 	VBLENDVPS Y6, Y2, Y0, Y0
-	VMOVUPS   24864(SI), Y1
+	VMOVUPS   27424(SI), Y1
 	VBLENDVPS Y7, Y3, Y1, Y1
-	VMOVUPS   Y0, 24832(SI)
-	VMOVUPS   Y1, 24864(SI)
+	VMOVUPS   Y0, 27392(SI)
+	VMOVUPS   Y1, 27424(SI)
 	LEAQ      64(SI), SI
 	LEAQ      2048(BX), BX
 	DECQ      DX
 	JNZ       loop18
-	VMOVUPS   constants<>+96(SB), Y0
-	VADDPS    28928(AX), Y0, Y0
-	VMOVUPS   Y0, 28928(AX)
+	VMOVUPS   constants<>+192(SB), Y0
+	VADDPS    31488(AX), Y0, Y0
+	VMOVUPS   Y0, 31488(AX)
 	DECQ      CX
 	JNZ       loop7
 	MOVQ      $0x00000008, CX
 	LEAQ      (AX), DX
 
 loop20:
-	VMOVUPS 24576(DX), Y0
-	VMOVUPS Y0, 28960(DX)
-	VMOVUPS constants<>+448(SB), Y0
-	VXORPS  24832(DX), Y0, Y0
-	VMOVUPS Y0, 29216(DX)
+	VMOVUPS 27136(DX), Y0
+	VMOVUPS Y0, 31520(DX)
+	VMOVUPS constants<>+544(SB), Y0
+	VXORPS  27392(DX), Y0, Y0
+	VMOVUPS Y0, 31776(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop20
@@ -10841,10 +12522,10 @@ loop20:
 	LEAQ    (AX), DX
 
 loop21:
-	VMOVUPS 25600(DX), Y0
-	VMOVUPS Y0, 30048(DX)
-	VMOVUPS 25600(DX), Y0
-	VMOVUPS Y0, 30304(DX)
+	VMOVUPS 28160(DX), Y0
+	VMOVUPS Y0, 32608(DX)
+	VMOVUPS 28160(DX), Y0
+	VMOVUPS Y0, 32864(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop21
@@ -10854,9 +12535,9 @@ loop21:
 	LEAQ (AX), DX
 
 loop22:
-	VMOVUPS 28960(DX), Y0
-	VMULPS  30048(DX), Y0, Y0
-	VMOVUPS Y0, 30560(DX)
+	VMOVUPS 31520(DX), Y0
+	VMULPS  32608(DX), Y0, Y0
+	VMOVUPS Y0, 33120(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop22
@@ -10866,89 +12547,89 @@ loop22:
 	LEAQ    (AX), DX
 
 loop23:
-	VMOVUPS 28960(DX), Y2
+	VMOVUPS 31520(DX), Y2
 	VMAXPS  Y0, Y2, Y0
-	VMOVUPS 29216(DX), Y2
+	VMOVUPS 31776(DX), Y2
 	VMAXPS  Y1, Y2, Y1
 	VMOVUPS Y0, Y0
 	VMOVUPS Y1, Y1
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop23
-	VMOVUPS Y0, 32096(AX)
-	VMOVUPS Y1, 32128(AX)
+	VMOVUPS Y0, 34656(AX)
+	VMOVUPS Y1, 34688(AX)
 	VMOVUPS constants<>+32(SB), Y0
-	VANDPS  32096(AX), Y0, Y0
+	VANDPS  34656(AX), Y0, Y0
 	VMOVUPS constants<>+32(SB), Y1
-	VANDPS  32128(AX), Y1, Y1
-	VCMPPS  $0x11, constants<>+320(SB), Y0, Y0
-	VCMPPS  $0x11, constants<>+320(SB), Y1, Y1
-	VMOVUPS Y0, 31776(AX)
-	VMOVUPS Y1, 31808(AX)
-	VMOVUPS constants<>+2080(SB), Y0
-	VDIVPS  32096(AX), Y0, Y0
-	VMOVUPS constants<>+2080(SB), Y1
-	VDIVPS  32128(AX), Y1, Y1
-	VMOVUPS Y0, 32224(AX)
-	VMOVUPS Y1, 32256(AX)
-	VMOVUPS constants<>+96(SB), Y0
-	VDIVPS  32224(AX), Y0, Y0
-	VMOVUPS constants<>+96(SB), Y1
-	VDIVPS  32256(AX), Y1, Y1
+	VANDPS  34688(AX), Y1, Y1
+	VCMPPS  $0x11, constants<>+416(SB), Y0, Y0
+	VCMPPS  $0x11, constants<>+416(SB), Y1, Y1
+	VMOVUPS Y0, 34336(AX)
+	VMOVUPS Y1, 34368(AX)
+	VMOVUPS constants<>+2464(SB), Y0
+	VDIVPS  34656(AX), Y0, Y0
+	VMOVUPS constants<>+2464(SB), Y1
+	VDIVPS  34688(AX), Y1, Y1
+	VMOVUPS Y0, 34784(AX)
+	VMOVUPS Y1, 34816(AX)
+	VMOVUPS constants<>+192(SB), Y0
+	VDIVPS  34784(AX), Y0, Y0
+	VMOVUPS constants<>+192(SB), Y1
+	VDIVPS  34816(AX), Y1, Y1
 	VMOVUPS constants<>+0(SB), Y2
 	VMOVUPS constants<>+0(SB), Y3
 	MOVQ    $0x00000004, CX
 	LEAQ    (AX), DX
 
 loop24:
-	VMOVUPS   32224(AX), Y4
-	VMULPS    28960(DX), Y4, Y4
-	VMOVUPS   32256(AX), Y5
-	VMULPS    29216(DX), Y5, Y5
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VANDPS    constants<>+1760(SB), Y4, Y4
-	VANDPS    constants<>+1760(SB), Y5, Y5
+	VMOVUPS   34784(AX), Y4
+	VMULPS    31520(DX), Y4, Y4
+	VMOVUPS   34816(AX), Y5
+	VMULPS    31776(DX), Y5, Y5
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VANDPS    constants<>+1920(SB), Y4, Y4
+	VANDPS    constants<>+1920(SB), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    Y0, Y4, Y4
 	VMULPS    Y1, Y5, Y5
-	VMOVUPS   28960(DX), Y6
+	VMOVUPS   31520(DX), Y6
 	VSUBPS    Y4, Y6, Y4
-	VMOVUPS   29216(DX), Y6
+	VMOVUPS   31776(DX), Y6
 	VSUBPS    Y5, Y6, Y5
-	VMULPS    30048(DX), Y4, Y6
-	VMULPS    30304(DX), Y5, Y7
+	VMULPS    32608(DX), Y4, Y6
+	VMULPS    32864(DX), Y5, Y7
 	VMULPS    Y4, Y6, Y4
 	VMULPS    Y5, Y7, Y5
 	VADDPS    Y4, Y2, Y2
 	VADDPS    Y5, Y3, Y3
-	VMOVUPS   32224(AX), Y4
-	VMULPS    28992(DX), Y4, Y4
-	VMOVUPS   32256(AX), Y5
-	VMULPS    29248(DX), Y5, Y5
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VANDPS    constants<>+1760(SB), Y4, Y4
-	VANDPS    constants<>+1760(SB), Y5, Y5
+	VMOVUPS   34784(AX), Y4
+	VMULPS    31552(DX), Y4, Y4
+	VMOVUPS   34816(AX), Y5
+	VMULPS    31808(DX), Y5, Y5
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VANDPS    constants<>+1920(SB), Y4, Y4
+	VANDPS    constants<>+1920(SB), Y5, Y5
 	VCVTDQ2PS Y4, Y4
 	VCVTDQ2PS Y5, Y5
 	VMULPS    Y0, Y4, Y4
 	VMULPS    Y1, Y5, Y5
-	VMOVUPS   28992(DX), Y6
+	VMOVUPS   31552(DX), Y6
 	VSUBPS    Y4, Y6, Y4
-	VMOVUPS   29248(DX), Y6
+	VMOVUPS   31808(DX), Y6
 	VSUBPS    Y5, Y6, Y5
-	VMULPS    30080(DX), Y4, Y6
-	VMULPS    30336(DX), Y5, Y7
+	VMULPS    32640(DX), Y4, Y6
+	VMULPS    32896(DX), Y5, Y7
 	VMULPS    Y4, Y6, Y4
 	VMULPS    Y5, Y7, Y5
 	VADDPS    Y4, Y2, Y2
@@ -10956,19 +12637,19 @@ loop24:
 	LEAQ      64(DX), DX
 	DECQ      CX
 	JNZ       loop24
-	VMOVUPS   Y2, 32160(AX)
-	VMOVUPS   Y3, 32192(AX)
-	VMOVUPS   constants<>+1824(SB), Y0
+	VMOVUPS   Y2, 34720(AX)
+	VMOVUPS   Y3, 34752(AX)
+	VMOVUPS   constants<>+2144(SB), Y0
 	MOVQ      $0x00000008, CX
 
 loop25:
-	VMULPS  constants<>+384(SB), Y0, Y1
-	VADDPS  constants<>+2080(SB), Y1, Y1
-	VDIVPS  32096(AX), Y1, Y2
-	VDIVPS  32128(AX), Y1, Y1
-	VMOVUPS constants<>+96(SB), Y3
+	VMULPS  constants<>+480(SB), Y0, Y1
+	VADDPS  constants<>+2464(SB), Y1, Y1
+	VDIVPS  34656(AX), Y1, Y2
+	VDIVPS  34688(AX), Y1, Y1
+	VMOVUPS constants<>+192(SB), Y3
 	VDIVPS  Y2, Y3, Y3
-	VMOVUPS constants<>+96(SB), Y4
+	VMOVUPS constants<>+192(SB), Y4
 	VDIVPS  Y1, Y4, Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
@@ -10976,50 +12657,50 @@ loop25:
 	LEAQ    (AX), BX
 
 loop26:
-	VMULPS    28960(BX), Y2, Y7
-	VMULPS    29216(BX), Y1, Y8
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPMINSD   constants<>+2112(SB), Y7, Y7
-	VPMINSD   constants<>+2112(SB), Y8, Y8
+	VMULPS    31520(BX), Y2, Y7
+	VMULPS    31776(BX), Y1, Y8
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPMINSD   constants<>+2496(SB), Y7, Y7
+	VPMINSD   constants<>+2496(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VMULPS    Y3, Y7, Y7
 	VMULPS    Y4, Y8, Y8
-	VMOVUPS   28960(BX), Y9
+	VMOVUPS   31520(BX), Y9
 	VSUBPS    Y7, Y9, Y7
-	VMOVUPS   29216(BX), Y9
+	VMOVUPS   31776(BX), Y9
 	VSUBPS    Y8, Y9, Y8
-	VMULPS    30048(BX), Y7, Y9
-	VMULPS    30304(BX), Y8, Y10
+	VMULPS    32608(BX), Y7, Y9
+	VMULPS    32864(BX), Y8, Y10
 	VMULPS    Y7, Y9, Y7
 	VMULPS    Y8, Y10, Y8
 	VADDPS    Y7, Y5, Y5
 	VADDPS    Y8, Y6, Y6
-	VMULPS    28992(BX), Y2, Y7
-	VMULPS    29248(BX), Y1, Y8
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPMINSD   constants<>+2112(SB), Y7, Y7
-	VPMINSD   constants<>+2112(SB), Y8, Y8
+	VMULPS    31552(BX), Y2, Y7
+	VMULPS    31808(BX), Y1, Y8
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPMINSD   constants<>+2496(SB), Y7, Y7
+	VPMINSD   constants<>+2496(SB), Y8, Y8
 	VCVTDQ2PS Y7, Y7
 	VCVTDQ2PS Y8, Y8
 	VMULPS    Y3, Y7, Y7
 	VMULPS    Y4, Y8, Y8
-	VMOVUPS   28992(BX), Y9
+	VMOVUPS   31552(BX), Y9
 	VSUBPS    Y7, Y9, Y7
-	VMOVUPS   29248(BX), Y9
+	VMOVUPS   31808(BX), Y9
 	VSUBPS    Y8, Y9, Y8
-	VMULPS    30080(BX), Y7, Y9
-	VMULPS    30336(BX), Y8, Y10
+	VMULPS    32640(BX), Y7, Y9
+	VMULPS    32896(BX), Y8, Y10
 	VMULPS    Y7, Y9, Y7
 	VMULPS    Y8, Y10, Y8
 	VADDPS    Y7, Y5, Y5
@@ -11027,23 +12708,23 @@ loop26:
 	LEAQ      64(BX), BX
 	DECQ      DX
 	JNZ       loop26
-	VCMPPS    $0x11, 32160(AX), Y5, Y3
-	VCMPPS    $0x11, 32192(AX), Y6, Y4
-	VMOVUPS   32160(AX), Y7
+	VCMPPS    $0x11, 34720(AX), Y5, Y3
+	VCMPPS    $0x11, 34752(AX), Y6, Y4
+	VMOVUPS   34720(AX), Y7
 	VBLENDVPS Y3, Y5, Y7, Y5
-	VMOVUPS   32192(AX), Y7
+	VMOVUPS   34752(AX), Y7
 	VBLENDVPS Y4, Y6, Y7, Y6
-	VMOVUPS   Y5, 32160(AX)
-	VMOVUPS   Y6, 32192(AX)
-	VMOVUPS   32224(AX), Y5
+	VMOVUPS   Y5, 34720(AX)
+	VMOVUPS   Y6, 34752(AX)
+	VMOVUPS   34784(AX), Y5
 	VBLENDVPS Y3, Y2, Y5, Y2
-	VMOVUPS   32256(AX), Y3
+	VMOVUPS   34816(AX), Y3
 	VBLENDVPS Y4, Y1, Y3, Y1
-	VMOVUPS   Y2, 32224(AX)
-	VMOVUPS   Y1, 32256(AX)
-	VADDPS    constants<>+96(SB), Y0, Y0
+	VMOVUPS   Y2, 34784(AX)
+	VMOVUPS   Y1, 34816(AX)
+	VADDPS    constants<>+192(SB), Y0, Y0
 	VCMPPS    $0x00, constants<>+0(SB), Y0, Y1
-	VANDPS    constants<>+96(SB), Y1, Y1
+	VANDPS    constants<>+192(SB), Y1, Y1
 	VADDPS    Y1, Y0, Y0
 	DECQ      CX
 	JNZ       loop25
@@ -11055,64 +12736,64 @@ loop26:
 	LEAQ      (AX), DX
 
 loop27:
-	VMOVUPS    32224(AX), Y4
-	VMULPS     28960(DX), Y4, Y4
-	VMOVUPS    32256(AX), Y5
-	VMULPS     29216(DX), Y5, Y5
-	VADDPS     constants<>+480(SB), Y4, Y4
-	VADDPS     constants<>+480(SB), Y5, Y5
-	VANDPS     constants<>+512(SB), Y4, Y4
-	VANDPS     constants<>+512(SB), Y5, Y5
-	VPADDD     constants<>+544(SB), Y4, Y4
-	VPADDD     constants<>+544(SB), Y5, Y5
-	VPMINSD    constants<>+2112(SB), Y4, Y4
-	VPMINSD    constants<>+2112(SB), Y5, Y5
+	VMOVUPS    34784(AX), Y4
+	VMULPS     31520(DX), Y4, Y4
+	VMOVUPS    34816(AX), Y5
+	VMULPS     31776(DX), Y5, Y5
+	VADDPS     constants<>+576(SB), Y4, Y4
+	VADDPS     constants<>+576(SB), Y5, Y5
+	VANDPS     constants<>+608(SB), Y4, Y4
+	VANDPS     constants<>+608(SB), Y5, Y5
+	VPADDD     constants<>+640(SB), Y4, Y4
+	VPADDD     constants<>+640(SB), Y5, Y5
+	VPMINSD    constants<>+2496(SB), Y4, Y4
+	VPMINSD    constants<>+2496(SB), Y5, Y5
 	VCVTDQ2PS  Y4, Y4
 	VCVTDQ2PS  Y5, Y5
 	VCVTTPS2DQ Y4, Y6
 	VCVTTPS2DQ Y5, Y7
-	VANDPS     constants<>+1760(SB), Y6, Y6
-	VANDPS     constants<>+1760(SB), Y7, Y7
+	VANDPS     constants<>+1920(SB), Y6, Y6
+	VANDPS     constants<>+1920(SB), Y7, Y7
 	VCVTDQ2PS  Y6, Y6
 	VCVTDQ2PS  Y7, Y7
-	VMOVUPS    Y6, 31072(DX)
-	VMOVUPS    Y7, 31328(DX)
-	VMULPS     30560(DX), Y4, Y6
-	VMULPS     30816(DX), Y5, Y7
-	VMULPS     30048(DX), Y4, Y8
-	VMULPS     30304(DX), Y5, Y9
+	VMOVUPS    Y6, 33632(DX)
+	VMOVUPS    Y7, 33888(DX)
+	VMULPS     33120(DX), Y4, Y6
+	VMULPS     33376(DX), Y5, Y7
+	VMULPS     32608(DX), Y4, Y8
+	VMULPS     32864(DX), Y5, Y9
 	VMULPS     Y4, Y8, Y4
 	VMULPS     Y5, Y9, Y5
 	VADDPS     Y6, Y0, Y0
 	VADDPS     Y7, Y1, Y1
 	VADDPS     Y4, Y2, Y2
 	VADDPS     Y5, Y3, Y3
-	VMOVUPS    32224(AX), Y4
-	VMULPS     28992(DX), Y4, Y4
-	VMOVUPS    32256(AX), Y5
-	VMULPS     29248(DX), Y5, Y5
-	VADDPS     constants<>+480(SB), Y4, Y4
-	VADDPS     constants<>+480(SB), Y5, Y5
-	VANDPS     constants<>+512(SB), Y4, Y4
-	VANDPS     constants<>+512(SB), Y5, Y5
-	VPADDD     constants<>+544(SB), Y4, Y4
-	VPADDD     constants<>+544(SB), Y5, Y5
-	VPMINSD    constants<>+2112(SB), Y4, Y4
-	VPMINSD    constants<>+2112(SB), Y5, Y5
+	VMOVUPS    34784(AX), Y4
+	VMULPS     31552(DX), Y4, Y4
+	VMOVUPS    34816(AX), Y5
+	VMULPS     31808(DX), Y5, Y5
+	VADDPS     constants<>+576(SB), Y4, Y4
+	VADDPS     constants<>+576(SB), Y5, Y5
+	VANDPS     constants<>+608(SB), Y4, Y4
+	VANDPS     constants<>+608(SB), Y5, Y5
+	VPADDD     constants<>+640(SB), Y4, Y4
+	VPADDD     constants<>+640(SB), Y5, Y5
+	VPMINSD    constants<>+2496(SB), Y4, Y4
+	VPMINSD    constants<>+2496(SB), Y5, Y5
 	VCVTDQ2PS  Y4, Y4
 	VCVTDQ2PS  Y5, Y5
 	VCVTTPS2DQ Y4, Y6
 	VCVTTPS2DQ Y5, Y7
-	VANDPS     constants<>+1760(SB), Y6, Y6
-	VANDPS     constants<>+1760(SB), Y7, Y7
+	VANDPS     constants<>+1920(SB), Y6, Y6
+	VANDPS     constants<>+1920(SB), Y7, Y7
 	VCVTDQ2PS  Y6, Y6
 	VCVTDQ2PS  Y7, Y7
-	VMOVUPS    Y6, 31104(DX)
-	VMOVUPS    Y7, 31360(DX)
-	VMULPS     30592(DX), Y4, Y6
-	VMULPS     30848(DX), Y5, Y7
-	VMULPS     30080(DX), Y4, Y8
-	VMULPS     30336(DX), Y5, Y9
+	VMOVUPS    Y6, 33664(DX)
+	VMOVUPS    Y7, 33920(DX)
+	VMULPS     33152(DX), Y4, Y6
+	VMULPS     33408(DX), Y5, Y7
+	VMULPS     32640(DX), Y4, Y8
+	VMULPS     32896(DX), Y5, Y9
 	VMULPS     Y4, Y8, Y4
 	VMULPS     Y5, Y9, Y5
 	VADDPS     Y6, Y0, Y0
@@ -11122,10 +12803,10 @@ loop27:
 	LEAQ       64(DX), DX
 	DECQ       CX
 	JNZ        loop27
-	VMOVUPS    Y0, 31584(AX)
-	VMOVUPS    Y1, 31616(AX)
-	VMOVUPS    Y2, 31648(AX)
-	VMOVUPS    Y3, 31680(AX)
+	VMOVUPS    Y0, 34144(AX)
+	VMOVUPS    Y1, 34176(AX)
+	VMOVUPS    Y2, 34208(AX)
+	VMOVUPS    Y3, 34240(AX)
 
 	// Improve one level at a time.
 	MOVQ $0x00000005, CX
@@ -11137,34 +12818,34 @@ loop29:
 
 loop30:
 	VMOVUPS   constants<>+0(SB), Y1
-	VMOVUPS   31072(BX), Y2
-	VMOVUPS   31328(BX), Y3
-	VMULPS    30560(BX), Y2, Y4
-	VMULPS    30816(BX), Y3, Y5
-	VMULPS    30048(BX), Y2, Y6
-	VMULPS    30304(BX), Y3, Y7
+	VMOVUPS   33632(BX), Y2
+	VMOVUPS   33888(BX), Y3
+	VMULPS    33120(BX), Y2, Y4
+	VMULPS    33376(BX), Y3, Y5
+	VMULPS    32608(BX), Y2, Y6
+	VMULPS    32864(BX), Y3, Y7
 	VMULPS    Y2, Y6, Y6
 	VMULPS    Y3, Y7, Y7
-	VMOVUPS   31584(AX), Y8
+	VMOVUPS   34144(AX), Y8
 	VSUBPS    Y4, Y8, Y4
-	VMOVUPS   31616(AX), Y8
+	VMOVUPS   34176(AX), Y8
 	VSUBPS    Y5, Y8, Y5
-	VMOVUPS   31648(AX), Y8
+	VMOVUPS   34208(AX), Y8
 	VSUBPS    Y6, Y8, Y6
-	VMOVUPS   31680(AX), Y8
+	VMOVUPS   34240(AX), Y8
 	VSUBPS    Y7, Y8, Y7
-	VMULPS    28960(BX), Y6, Y8
-	VMULPS    29216(BX), Y7, Y9
+	VMULPS    31520(BX), Y6, Y8
+	VMULPS    31776(BX), Y7, Y9
 	VDIVPS    Y4, Y8, Y8
 	VDIVPS    Y5, Y9, Y9
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VADDPS    constants<>+480(SB), Y9, Y9
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y9, Y9
-	VPADDD    constants<>+544(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y9, Y9
-	VPMINSD   constants<>+2112(SB), Y8, Y8
-	VPMINSD   constants<>+2112(SB), Y9, Y9
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y9, Y9
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y9, Y9
+	VPADDD    constants<>+640(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y9, Y9
+	VPMINSD   constants<>+2496(SB), Y8, Y8
+	VPMINSD   constants<>+2496(SB), Y9, Y9
 	VCVTDQ2PS Y8, Y8
 	VCVTDQ2PS Y9, Y9
 	VMOVUPS   constants<>+0(SB), Y10
@@ -11175,14 +12856,14 @@ loop30:
 	VCMPPS    $0x00, Y3, Y9, Y3
 	VANDNPS   Y10, Y2, Y2
 	VANDNPS   Y11, Y3, Y3
-	VMOVUPS   Y4, 31840(AX)
-	VMOVUPS   Y5, 31872(AX)
-	VMOVUPS   Y6, 31904(AX)
-	VMOVUPS   Y7, 31936(AX)
-	VMOVUPS   Y8, 31968(AX)
-	VMOVUPS   Y9, 32000(AX)
-	VMOVUPS   Y2, 32032(AX)
-	VMOVUPS   Y3, 32064(AX)
+	VMOVUPS   Y4, 34400(AX)
+	VMOVUPS   Y5, 34432(AX)
+	VMOVUPS   Y6, 34464(AX)
+	VMOVUPS   Y7, 34496(AX)
+	VMOVUPS   Y8, 34528(AX)
+	VMOVUPS   Y9, 34560(AX)
+	VMOVUPS   Y2, 34592(AX)
+	VMOVUPS   Y3, 34624(AX)
 	VPMAXUD   Y2, Y1, Y1
 	VPMAXUD   Y3, Y1, Y1
 	VPTEST    Y1, Y1
@@ -11192,34 +12873,34 @@ loop30:
 	LEAQ      (AX), R8
 
 loop33:
-	VMOVUPS    31968(R8), Y1
-	VMULPS     30560(DI), Y1, Y2
-	VMULPS     30048(DI), Y1, Y3
+	VMOVUPS    34528(R8), Y1
+	VMULPS     33120(DI), Y1, Y2
+	VMULPS     32608(DI), Y1, Y3
 	VMULPS     Y1, Y3, Y3
-	VADDPS     31840(R8), Y2, Y2
-	VADDPS     31904(R8), Y3, Y3
-	VMOVUPS    31584(R8), Y4
-	VMULPS     31584(R8), Y4, Y4
+	VADDPS     34400(R8), Y2, Y2
+	VADDPS     34464(R8), Y3, Y3
+	VMOVUPS    34144(R8), Y4
+	VMULPS     34144(R8), Y4, Y4
 	VMULPS     Y3, Y4, Y4
 	VMULPS     Y2, Y2, Y5
-	VMULPS     31648(R8), Y5, Y5
+	VMULPS     34208(R8), Y5, Y5
 	VCMPPS     $0x11, Y5, Y4, Y4
 	VMOVUPS    constants<>+0(SB), Y5
-	VCMPPS     $0x11, 31904(R8), Y5, Y5
-	VANDPS     32032(R8), Y5, Y5
+	VCMPPS     $0x11, 34464(R8), Y5, Y5
+	VANDPS     34592(R8), Y5, Y5
 	VANDPS     Y5, Y4, Y4
 	VCVTTPS2DQ Y1, Y1
-	VANDPS     constants<>+1760(SB), Y1, Y1
+	VANDPS     constants<>+1920(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
-	VMOVUPS    31072(DI), Y5
+	VMOVUPS    33632(DI), Y5
 	VBLENDVPS  Y4, Y1, Y5, Y1
-	VMOVUPS    Y1, 31072(DI)
-	VMOVUPS    31584(R8), Y1
+	VMOVUPS    Y1, 33632(DI)
+	VMOVUPS    34144(R8), Y1
 	VBLENDVPS  Y4, Y2, Y1, Y1
-	VMOVUPS    Y1, 31584(R8)
-	VMOVUPS    31648(R8), Y1
+	VMOVUPS    Y1, 34144(R8)
+	VMOVUPS    34208(R8), Y1
 	VBLENDVPS  Y4, Y3, Y1, Y1
-	VMOVUPS    Y1, 31648(R8)
+	VMOVUPS    Y1, 34208(R8)
 	VPMAXUD    Y4, Y0, Y0
 	LEAQ       32(R8), R8
 	LEAQ       256(DI), DI
@@ -11242,61 +12923,67 @@ done28:
 	LEAQ (AX), DX
 
 loop34:
-	VMOVUPS 31584(DX), Y0
-	VDIVPS  31648(DX), Y0, Y0
+	VMOVUPS 34144(DX), Y0
+	VDIVPS  34208(DX), Y0, Y0
 	VMOVUPS constants<>+0(SB), Y1
-	VCMPPS  $0x11, 31648(DX), Y1, Y1
+	VCMPPS  $0x11, 34208(DX), Y1, Y1
 	VANDPS  Y1, Y0, Y0
-	VMOVUPS 31776(DX), Y1
+	VMOVUPS 34336(DX), Y1
 	VANDNPS Y0, Y1, Y0
-	VMOVUPS Y0, 31712(DX)
+	VMOVUPS Y0, 34272(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop34
-	VMOVUPS 31712(AX), Y0
-	VMOVUPS Y0, 29984(AX)
-	VMOVUPS 31744(AX), Y0
-	VMOVUPS Y0, 30016(AX)
+	VMOVUPS 34272(AX), Y0
+	VMOVUPS Y0, 32544(AX)
+	VMOVUPS 34304(AX), Y0
+	VMOVUPS Y0, 32576(AX)
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 
 loop35:
-	VCVTTPS2DQ 31072(DX), Y0
-	VCVTTPS2DQ 31328(DX), Y1
-	VMOVUPS    31776(AX), Y2
+	VCVTTPS2DQ 33632(DX), Y0
+	VCVTTPS2DQ 33888(DX), Y1
+	VMOVUPS    34336(AX), Y2
 	VANDNPS    Y0, Y2, Y0
-	VMOVUPS    31808(AX), Y2
+	VMOVUPS    34368(AX), Y2
 	VANDNPS    Y1, Y2, Y1
-	VMOVUPS    Y0, 29472(DX)
-	VMOVUPS    Y1, 29728(DX)
+	VMOVUPS    Y0, 32032(DX)
+	VMOVUPS    Y1, 32288(DX)
 	LEAQ       32(DX), DX
 	DECQ       CX
 	JNZ        loop35
-	VMOVUPS    29984(AX), Y0
+	VMOVUPS    32544(AX), Y0
 	VCVTPS2PH  $0x00, Y0, X0
 	VPMOVZXWD  X0, Y0
-	VMOVUPS    30016(AX), Y1
+	VMOVUPS    32576(AX), Y1
 	VCVTPS2PH  $0x00, Y1, X1
 	VPMOVZXWD  X1, Y1
 	VPSLLD     $0x10, Y1, Y1
 	VORPS      Y1, Y0, Y0
-	VMOVUPS    Y0, 43520(AX)
+	VMOVUPS    Y0, 18688(AX)
+	VMOVUPS    43264(AX), Y1
+	VANDPS     constants<>+96(SB), Y0, Y0
+	VPADDD     constants<>+128(SB), Y0, Y0
+	VANDPS     constants<>+160(SB), Y0, Y0
+	VPMAXUD    Y0, Y1, Y1
+	VMOVUPS    Y1, 43264(AX)
 	MOVQ       $0x00000004, CX
 	LEAQ       (AX), DX
 
 loop36:
-	VMOVUPS constants<>+2112(SB), Y0
-	VPMINSD 29600(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VPMINSD 29856(DX), Y1, Y1
-	VMOVUPS Y0, 29600(DX)
-	VMOVUPS Y1, 29856(DX)
-	VMOVUPS constants<>+2112(SB), Y0
-	VPMINSD 29472(DX), Y0, Y0
-	VMOVUPS constants<>+2112(SB), Y1
-	VPMINSD 29728(DX), Y1, Y1
-	VMOVUPS Y0, 29472(DX)
-	VMOVUPS Y1, 29728(DX)
+	VMOVUPS constants<>+2496(SB), Y0
+	VPMINSD 32160(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VPMINSD 32416(DX), Y1, Y1
+	VMOVUPS Y0, 32160(DX)
+	VMOVUPS Y1, 32416(DX)
+	VMOVUPS constants<>+2496(SB), Y0
+	VPMINSD 32032(DX), Y0, Y0
+	VMOVUPS constants<>+2496(SB), Y1
+	VPMINSD 32288(DX), Y1, Y1
+	VMOVUPS Y0, 32032(DX)
+	VMOVUPS Y1, 32288(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop36
@@ -11305,15 +12992,15 @@ loop36:
 	LEAQ    (AX), BX
 
 loop37:
-	VMOVUPS   29472(DX), Y0
-	VMOVUPS   29504(DX), Y1
-	VMOVUPS   29536(DX), Y2
-	VMOVUPS   29568(DX), Y3
+	VMOVUPS   32032(DX), Y0
+	VMOVUPS   32064(DX), Y1
+	VMOVUPS   32096(DX), Y2
+	VMOVUPS   32128(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
@@ -11323,23 +13010,23 @@ loop37:
 	LEAQ      (AX), BX
 
 loop38:
-	VMOVUPS   29728(DX), Y0
-	VMOVUPS   29760(DX), Y1
-	VMOVUPS   29792(DX), Y2
-	VMOVUPS   29824(DX), Y3
+	VMOVUPS   32288(DX), Y0
+	VMOVUPS   32320(DX), Y1
+	VMOVUPS   32352(DX), Y2
+	VMOVUPS   32384(DX), Y3
 	VPACKSSDW Y1, Y0, Y0
 	VPACKSSDW Y3, Y2, Y1
 	VPACKSSWB Y1, Y0, Y0
-	VPSHUFB   constants<>+224(SB), Y0, Y0
-	VMOVUPS   Y0, 43392(BX)
+	VPSHUFB   constants<>+320(SB), Y0, Y0
+	VMOVUPS   Y0, 18560(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop38
-	VMOVUPS   29984(AX), Y0
+	VMOVUPS   32544(AX), Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VCVTPH2PS X0, Y0
-	VMOVUPS   30016(AX), Y1
+	VMOVUPS   32576(AX), Y1
 	VCVTPS2PH $0x00, Y1, X1
 	VCVTPH2PS X1, Y1
 
@@ -11350,17 +13037,17 @@ loop38:
 	LEAQ (AX), AX
 
 loop39:
-	VCVTDQ2PS 29472(DX), Y2
+	VCVTDQ2PS 32032(DX), Y2
 	VMULPS    Y0, Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VBLENDVPS Y3, constants<>+96(SB), Y2, Y2
-	VMOVUPS   constants<>+448(SB), Y4
-	VXORPS    25344(DX), Y4, Y4
-	VCVTDQ2PS 29728(DX), Y5
+	VBLENDVPS Y3, constants<>+192(SB), Y2, Y2
+	VMOVUPS   constants<>+544(SB), Y4
+	VXORPS    27904(DX), Y4, Y4
+	VCVTDQ2PS 32288(DX), Y5
 	VMULPS    Y1, Y5, Y5
 	VBLENDVPS Y3, Y4, Y5, Y4
-	VMOVUPS   constants<>+96(SB), Y5
-	VBLENDVPS Y3, 25088(DX), Y5, Y3
+	VMOVUPS   constants<>+192(SB), Y5
+	VBLENDVPS Y3, 27648(DX), Y5, Y3
 	MOVQ      $0x00000008, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -11369,40 +13056,40 @@ loop40:
 	VADDPS    (DI), Y4, Y5
 	VDIVPS    Y2, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
 	VPMAXSD   constants<>+0(SB), Y5, Y5
-	VPMINSD   constants<>+736(SB), Y5, Y5
+	VPMINSD   constants<>+864(SB), Y5, Y5
 	VADDPS    32(DI), Y4, Y6
 	VDIVPS    Y2, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
 	VPMAXSD   constants<>+0(SB), Y6, Y6
-	VPMINSD   constants<>+736(SB), Y6, Y6
+	VPMINSD   constants<>+864(SB), Y6, Y6
 	VADDPS    64(DI), Y4, Y7
 	VDIVPS    Y2, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
 	VPMAXSD   constants<>+0(SB), Y7, Y7
-	VPMINSD   constants<>+736(SB), Y7, Y7
+	VPMINSD   constants<>+864(SB), Y7, Y7
 	VADDPS    96(DI), Y4, Y8
 	VDIVPS    Y2, Y8, Y8
 	VMULPS    Y3, Y8, Y8
-	VADDPS    constants<>+480(SB), Y8, Y8
-	VANDPS    constants<>+512(SB), Y8, Y8
-	VPADDD    constants<>+544(SB), Y8, Y8
+	VADDPS    constants<>+576(SB), Y8, Y8
+	VANDPS    constants<>+608(SB), Y8, Y8
+	VPADDD    constants<>+640(SB), Y8, Y8
 	VPMAXSD   constants<>+0(SB), Y8, Y8
-	VPMINSD   constants<>+736(SB), Y8, Y8
+	VPMINSD   constants<>+864(SB), Y8, Y8
 	VPACKSSDW Y6, Y5, Y5
 	VPACKSSDW Y8, Y7, Y6
 	VPACKSSWB Y6, Y5, Y5
-	VPSHUFB   constants<>+224(SB), Y5, Y5
-	VMOVUPS   Y5, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y5, Y5
+	VMOVUPS   Y5, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -11415,12 +13102,133 @@ loop40:
 	VZEROUPPER
 	RET
 
-// func fitQ6KPlain(t uintptr)
+// func packQ5KVectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ5KVectors(SB), NOSPLIT, $0-16
+	MOVQ    t+8(FP), AX
+	VMOVUPS 18688(AX), Y0
+	VMOVUPS Y0, (AX)
+	VMOVUPS constants<>+1856(SB), Y0
+	VANDPS  18464(AX), Y0, Y0
+	VPSLLD  $0x02, Y0, Y0
+	VORPS   18432(AX), Y0, Y0
+	VMOVUPS Y0, 32(AX)
+	VMOVUPS constants<>+1856(SB), Y0
+	VANDPS  18592(AX), Y0, Y0
+	VPSLLD  $0x02, Y0, Y0
+	VORPS   18560(AX), Y0, Y0
+	VMOVUPS Y0, 64(AX)
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  18464(AX), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  18592(AX), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    $0x00000008, CX
+	LEAQ    (AX), DX
+
+loop1:
+	VMOVUPS constants<>+1056(SB), Y0
+	VANDPS  16384(DX), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16640(DX), Y1, Y1
+	VPSRLD  $0x03, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  16896(DX), Y1, Y1
+	VPSRLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  17152(DX), Y1, Y1
+	VPSRLD  $0x01, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  17408(DX), Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  17664(DX), Y1, Y1
+	VPSLLD  $0x01, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  17920(DX), Y1, Y1
+	VPSLLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1056(SB), Y1
+	VANDPS  18176(DX), Y1, Y1
+	VPSLLD  $0x03, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 128(DX)
+	LEAQ    32(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    $0x00000004, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
+
+loop2:
+	MOVQ $0x00000008, SI
+	LEAQ (DX), DI
+	LEAQ (BX), R8
+
+loop3:
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DI), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16640(DI), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 384(R8)
+	LEAQ    32(R8), R8
+	LEAQ    32(DI), DI
+	DECQ    SI
+	JNZ     loop3
+	LEAQ    256(BX), BX
+	LEAQ    512(DX), DX
+	DECQ    CX
+	JNZ     loop2
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x0000000b, DX
+	LEAQ    (AX), AX
+	LEAQ    (CX), CX
+
+loop4:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      32(AX), Y1
+	VMOVUPS      64(AX), Y2
+	VMOVUPS      96(AX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (CX)
+	VEXTRACTF128 $0x01, Y3, 704(CX)
+	VMOVUPS      X1, 176(CX)
+	VEXTRACTF128 $0x01, Y1, 880(CX)
+	VMOVUPS      X4, 352(CX)
+	VEXTRACTF128 $0x01, Y4, 1056(CX)
+	VMOVUPS      X0, 528(CX)
+	VEXTRACTF128 $0x01, Y0, 1232(CX)
+	LEAQ         16(CX), CX
+	LEAQ         128(AX), AX
+	DECQ         DX
+	JNZ          loop4
+	VZEROUPPER
+	RET
+
+// func fitQ6KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ6KPlain(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
-	MOVQ $0x00000100, CX
-	LEAQ (AX), DX
+TEXT ·fitQ6KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
+	MOVQ    $0x00000100, CX
+	LEAQ    (AX), DX
 
 loop1:
 	VMOVUPS (DX), Y0
@@ -11437,12 +13245,12 @@ loop1:
 loop2:
 	VMOVUPS (DX), Y0
 	VMULPS  8192(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop2
-	VMOVUPS constants<>+1888(SB), Y0
-	VMOVUPS constants<>+1088(SB), Y1
+	VMOVUPS constants<>+2240(SB), Y0
+	VMOVUPS constants<>+1280(SB), Y1
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 	LEAQ    (AX), BX
@@ -11473,20 +13281,20 @@ loop4:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop4
-	VMOVUPS   Y2, 26112(DX)
-	VMOVUPS   Y3, 26144(DX)
+	VMOVUPS   Y2, 28672(DX)
+	VMOVUPS   Y3, 28704(DX)
 	VANDPS    constants<>+32(SB), Y2, Y4
 	VANDPS    constants<>+32(SB), Y3, Y5
-	VCMPPS    $0x11, constants<>+320(SB), Y4, Y4
-	VCMPPS    $0x11, constants<>+320(SB), Y5, Y5
-	VMOVUPS   Y4, 25600(DX)
-	VMOVUPS   Y5, 25632(DX)
-	VMOVUPS   constants<>+1888(SB), Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y4, Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y5, Y5
+	VMOVUPS   Y4, 28160(DX)
+	VMOVUPS   Y5, 28192(DX)
+	VMOVUPS   constants<>+2240(SB), Y4
 	VDIVPS    Y2, Y4, Y2
-	VMOVUPS   constants<>+1888(SB), Y4
+	VMOVUPS   constants<>+2240(SB), Y4
 	VDIVPS    Y3, Y4, Y3
-	VMOVUPS   Y2, 25088(DX)
-	VMOVUPS   Y3, 25120(DX)
+	VMOVUPS   Y2, 27648(DX)
+	VMOVUPS   Y3, 27680(DX)
 	VMOVUPS   constants<>+0(SB), Y4
 	VMOVUPS   constants<>+0(SB), Y5
 	VMOVUPS   constants<>+0(SB), Y6
@@ -11503,8 +13311,8 @@ loop5:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16384(DI), Y8, Y10
-	VMULPS   16896(DI), Y9, Y11
+	VMULPS   18944(DI), Y8, Y10
+	VMULPS   19456(DI), Y9, Y11
 	VMULPS   8192(DI), Y8, Y12
 	VMULPS   8704(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -11521,8 +13329,8 @@ loop5:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16416(DI), Y8, Y10
-	VMULPS   16928(DI), Y9, Y11
+	VMULPS   18976(DI), Y8, Y10
+	VMULPS   19488(DI), Y9, Y11
 	VMULPS   8224(DI), Y8, Y12
 	VMULPS   8736(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -11540,35 +13348,35 @@ loop5:
 	VCMPPS   $0x00, constants<>+0(SB), Y7, Y7
 	VANDNPS  Y2, Y6, Y2
 	VANDNPS  Y3, Y7, Y3
-	VMOVUPS  Y2, 24576(DX)
-	VMOVUPS  Y3, 24608(DX)
+	VMOVUPS  Y2, 27136(DX)
+	VMOVUPS  Y3, 27168(DX)
 	VMULPS   Y4, Y2, Y2
 	VMULPS   Y5, Y3, Y3
-	VMOVUPS  Y2, 26624(DX)
-	VMOVUPS  Y3, 26656(DX)
+	VMOVUPS  Y2, 29184(DX)
+	VMOVUPS  Y3, 29216(DX)
 	LEAQ     1024(BX), BX
 	LEAQ     64(DX), DX
 	DECQ     CX
 	JNZ      loop3
-	VMOVUPS  constants<>+352(SB), Y2
+	VMOVUPS  constants<>+448(SB), Y2
 	MOVQ     $0x00000012, CX
 
 loop6:
-	VMULPS constants<>+384(SB), Y2, Y3
-	VADDPS constants<>+1984(SB), Y3, Y3
-	VXORPS constants<>+448(SB), Y3, Y3
+	VMULPS constants<>+480(SB), Y2, Y3
+	VADDPS constants<>+2336(SB), Y3, Y3
+	VXORPS constants<>+544(SB), Y3, Y3
 	MOVQ   $0x00000004, DX
 	LEAQ   (AX), BX
 
 loop7:
-	VDIVPS  26112(BX), Y3, Y4
-	VDIVPS  26144(BX), Y3, Y5
-	VDIVPS  26176(BX), Y3, Y6
-	VDIVPS  26208(BX), Y3, Y7
-	VMOVUPS Y4, 27136(BX)
-	VMOVUPS Y5, 27168(BX)
-	VMOVUPS Y6, 27200(BX)
-	VMOVUPS Y7, 27232(BX)
+	VDIVPS  28672(BX), Y3, Y4
+	VDIVPS  28704(BX), Y3, Y5
+	VDIVPS  28736(BX), Y3, Y6
+	VDIVPS  28768(BX), Y3, Y7
+	VMOVUPS Y4, 29696(BX)
+	VMOVUPS Y5, 29728(BX)
+	VMOVUPS Y6, 29760(BX)
+	VMOVUPS Y7, 29792(BX)
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop7
@@ -11577,8 +13385,8 @@ loop7:
 	LEAQ    (AX), SI
 
 loop8:
-	VMOVUPS 27136(SI), Y3
-	VMOVUPS 27168(SI), Y4
+	VMOVUPS 29696(SI), Y3
+	VMOVUPS 29728(SI), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
 	VMOVUPS constants<>+0(SB), Y7
@@ -11595,8 +13403,8 @@ loop9:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16384(R8), Y9, Y11
-	VMULPS   16896(R8), Y10, Y12
+	VMULPS   18944(R8), Y9, Y11
+	VMULPS   19456(R8), Y10, Y12
 	VMULPS   8192(R8), Y9, Y13
 	VMULPS   8704(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -11613,8 +13421,8 @@ loop9:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16416(R8), Y9, Y11
-	VMULPS   16928(R8), Y10, Y12
+	VMULPS   18976(R8), Y9, Y11
+	VMULPS   19488(R8), Y10, Y12
 	VMULPS   8224(R8), Y9, Y13
 	VMULPS   8736(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -11626,10 +13434,10 @@ loop9:
 	LEAQ     64(R8), R8
 	DECQ     DI
 	JNZ      loop9
-	VMOVUPS  Y5, 27648(SI)
-	VMOVUPS  Y6, 27680(SI)
-	VMOVUPS  Y7, 28160(SI)
-	VMOVUPS  Y8, 28192(SI)
+	VMOVUPS  Y5, 30208(SI)
+	VMOVUPS  Y6, 30240(SI)
+	VMOVUPS  Y7, 30720(SI)
+	VMOVUPS  Y8, 30752(SI)
 	LEAQ     64(SI), SI
 	LEAQ     1024(BX), BX
 	DECQ     DX
@@ -11638,31 +13446,31 @@ loop9:
 	LEAQ     (AX), BX
 
 loop10:
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   28160(BX), Y4
-	VMULPS    26624(BX), Y4, Y5
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30720(BX), Y4
+	VMULPS    29184(BX), Y4, Y5
 	VMULPS    Y3, Y3, Y6
 	VCMPPS    $0x11, Y6, Y5, Y5
 	VMOVUPS   constants<>+0(SB), Y6
 	VCMPPS    $0x11, Y4, Y6, Y6
 	VANDPS    Y6, Y5, Y5
 	VDIVPS    Y4, Y3, Y4
-	VMOVUPS   24576(BX), Y6
+	VMOVUPS   27136(BX), Y6
 	VBLENDVPS Y5, Y4, Y6, Y6
-	VMOVUPS   Y6, 24576(BX)
+	VMOVUPS   Y6, 27136(BX)
 	VMULPS    Y3, Y4, Y3
-	VMOVUPS   26624(BX), Y4
+	VMOVUPS   29184(BX), Y4
 	VBLENDVPS Y5, Y3, Y4, Y3
-	VMOVUPS   Y3, 26624(BX)
-	VMOVUPS   25088(BX), Y3
-	VBLENDVPS Y5, 27136(BX), Y3, Y3
-	VMOVUPS   Y3, 25088(BX)
+	VMOVUPS   Y3, 29184(BX)
+	VMOVUPS   27648(BX), Y3
+	VBLENDVPS Y5, 29696(BX), Y3, Y3
+	VMOVUPS   Y3, 27648(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop10
-	VADDPS    constants<>+96(SB), Y2, Y2
+	VADDPS    constants<>+192(SB), Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VANDPS    constants<>+96(SB), Y3, Y3
+	VANDPS    constants<>+192(SB), Y3, Y3
 	VADDPS    Y3, Y2, Y2
 	DECQ      CX
 	JNZ       loop6
@@ -11670,9 +13478,9 @@ loop10:
 	LEAQ      (AX), DX
 
 loop11:
-	VMOVUPS 25600(DX), Y0
-	VANDNPS 24576(DX), Y0, Y0
-	VMOVUPS Y0, 24576(DX)
+	VMOVUPS 28160(DX), Y0
+	VANDNPS 27136(DX), Y0, Y0
+	VMOVUPS Y0, 27136(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop11
@@ -11682,7 +13490,7 @@ loop11:
 	LEAQ    (AX), DX
 
 loop12:
-	VMOVUPS   24576(DX), Y2
+	VMOVUPS   27136(DX), Y2
 	VANDPS    constants<>+32(SB), Y2, Y3
 	VCMPPS    $0x11, Y3, Y1, Y4
 	VBLENDVPS Y4, Y2, Y0, Y0
@@ -11692,25 +13500,25 @@ loop12:
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop12
-	VMOVUPS   constants<>+2144(SB), Y1
+	VMOVUPS   constants<>+2528(SB), Y1
 	VDIVPS    Y0, Y1, Y1
 	VANDPS    constants<>+32(SB), Y0, Y0
-	VCMPPS    $0x11, constants<>+320(SB), Y0, Y0
+	VCMPPS    $0x11, constants<>+416(SB), Y0, Y0
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 
 loop13:
-	VMULPS  24576(DX), Y1, Y2
-	VADDPS  constants<>+480(SB), Y2, Y2
-	VANDPS  constants<>+512(SB), Y2, Y2
-	VPADDD  constants<>+544(SB), Y2, Y2
-	VPMINSD constants<>+2176(SB), Y2, Y2
+	VMULPS  27136(DX), Y1, Y2
+	VADDPS  constants<>+576(SB), Y2, Y2
+	VANDPS  constants<>+608(SB), Y2, Y2
+	VPADDD  constants<>+640(SB), Y2, Y2
+	VPMINSD constants<>+2560(SB), Y2, Y2
 	VPSLLD  $0x18, Y2, Y2
 	VPSRAD  $0x18, Y2, Y2
 	VANDNPS Y2, Y0, Y2
-	VMOVUPS Y2, 28672(DX)
-	VORPS   25600(DX), Y0, Y2
-	VMOVUPS Y2, 25600(DX)
+	VMOVUPS Y2, 31232(DX)
+	VORPS   28160(DX), Y0, Y2
+	VMOVUPS Y2, 28160(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop13
@@ -11719,25 +13527,31 @@ loop13:
 	LEAQ    (AX), BX
 
 loop14:
-	VMOVUPS   28672(DX), Y2
-	VMOVUPS   28704(DX), Y3
-	VMOVUPS   28736(DX), Y4
-	VMOVUPS   28768(DX), Y5
+	VMOVUPS   31232(DX), Y2
+	VMOVUPS   31264(DX), Y3
+	VMOVUPS   31296(DX), Y4
+	VMOVUPS   31328(DX), Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop14
-	VMOVUPS   constants<>+96(SB), Y2
+	VMOVUPS   constants<>+192(SB), Y2
 	VDIVPS    Y1, Y2, Y1
 	VANDNPS   Y1, Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(AX)
+	VMOVUPS   Y1, 18688(AX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
 
 	// Choose the codes.
@@ -11747,13 +13561,13 @@ loop14:
 	LEAQ (AX), AX
 
 loop15:
-	VCVTDQ2PS 28672(DX), Y1
+	VCVTDQ2PS 31232(DX), Y1
 	VMULPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y2
-	VBLENDVPS Y2, constants<>+96(SB), Y1, Y1
-	VMOVUPS   constants<>+96(SB), Y3
-	VBLENDVPS Y2, 25088(DX), Y3, Y3
-	VANDPS    25600(DX), Y2, Y2
+	VBLENDVPS Y2, constants<>+192(SB), Y1, Y1
+	VMOVUPS   constants<>+192(SB), Y3
+	VBLENDVPS Y2, 27648(DX), Y3, Y3
+	VANDPS    28160(DX), Y2, Y2
 	MOVQ      $0x00000004, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -11762,48 +13576,48 @@ loop16:
 	VMOVUPS   (DI), Y4
 	VDIVPS    Y1, Y4, Y4
 	VMULPS    Y3, Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+1568(SB), Y4, Y4
-	VPMINSD   constants<>+736(SB), Y4, Y4
-	VPADDD    constants<>+1600(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+1760(SB), Y4, Y4
+	VPMINSD   constants<>+864(SB), Y4, Y4
+	VPADDD    constants<>+1792(SB), Y4, Y4
 	VANDNPS   Y4, Y2, Y4
 	VMOVUPS   32(DI), Y5
 	VDIVPS    Y1, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VPMAXSD   constants<>+1568(SB), Y5, Y5
-	VPMINSD   constants<>+736(SB), Y5, Y5
-	VPADDD    constants<>+1600(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VPMAXSD   constants<>+1760(SB), Y5, Y5
+	VPMINSD   constants<>+864(SB), Y5, Y5
+	VPADDD    constants<>+1792(SB), Y5, Y5
 	VANDNPS   Y5, Y2, Y5
 	VMOVUPS   64(DI), Y6
 	VDIVPS    Y1, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
-	VPMAXSD   constants<>+1568(SB), Y6, Y6
-	VPMINSD   constants<>+736(SB), Y6, Y6
-	VPADDD    constants<>+1600(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
+	VPMAXSD   constants<>+1760(SB), Y6, Y6
+	VPMINSD   constants<>+864(SB), Y6, Y6
+	VPADDD    constants<>+1792(SB), Y6, Y6
 	VANDNPS   Y6, Y2, Y6
 	VMOVUPS   96(DI), Y7
 	VDIVPS    Y1, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPMAXSD   constants<>+1568(SB), Y7, Y7
-	VPMINSD   constants<>+736(SB), Y7, Y7
-	VPADDD    constants<>+1600(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPMAXSD   constants<>+1760(SB), Y7, Y7
+	VPMINSD   constants<>+864(SB), Y7, Y7
+	VPADDD    constants<>+1792(SB), Y7, Y7
 	VANDNPS   Y7, Y2, Y7
 	VPACKSSDW Y5, Y4, Y4
 	VPACKSSDW Y7, Y6, Y5
 	VPACKSSWB Y5, Y4, Y4
-	VPSHUFB   constants<>+224(SB), Y4, Y4
-	VMOVUPS   Y4, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y4, Y4
+	VMOVUPS   Y4, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -11816,10 +13630,12 @@ loop16:
 	VZEROUPPER
 	RET
 
-// func fitQ6KWeighted(t uintptr)
+// func fitWeightedQ6KVectors(t uintptr)
 // Requires: AVX, AVX2, F16C
-TEXT ·fitQ6KWeighted(SB), NOSPLIT, $0-8
-	MOVQ t+0(FP), AX
+TEXT ·fitWeightedQ6KVectors(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	VMOVUPS constants<>+0(SB), Y0
+	VMOVUPS Y0, 43264(AX)
 
 	// Try the grids around zero.
 	MOVQ $0x00000100, CX
@@ -11828,12 +13644,12 @@ TEXT ·fitQ6KWeighted(SB), NOSPLIT, $0-8
 loop1:
 	VMOVUPS (DX), Y0
 	VMULPS  8192(DX), Y0, Y0
-	VMOVUPS Y0, 16384(DX)
+	VMOVUPS Y0, 18944(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop1
-	VMOVUPS constants<>+1888(SB), Y0
-	VMOVUPS constants<>+1088(SB), Y1
+	VMOVUPS constants<>+2240(SB), Y0
+	VMOVUPS constants<>+1280(SB), Y1
 	MOVQ    $0x00000008, CX
 	LEAQ    (AX), DX
 	LEAQ    (AX), BX
@@ -11864,20 +13680,20 @@ loop3:
 	LEAQ      32(DI), DI
 	DECQ      SI
 	JNZ       loop3
-	VMOVUPS   Y2, 26112(DX)
-	VMOVUPS   Y3, 26144(DX)
+	VMOVUPS   Y2, 28672(DX)
+	VMOVUPS   Y3, 28704(DX)
 	VANDPS    constants<>+32(SB), Y2, Y4
 	VANDPS    constants<>+32(SB), Y3, Y5
-	VCMPPS    $0x11, constants<>+320(SB), Y4, Y4
-	VCMPPS    $0x11, constants<>+320(SB), Y5, Y5
-	VMOVUPS   Y4, 25600(DX)
-	VMOVUPS   Y5, 25632(DX)
-	VMOVUPS   constants<>+1888(SB), Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y4, Y4
+	VCMPPS    $0x11, constants<>+416(SB), Y5, Y5
+	VMOVUPS   Y4, 28160(DX)
+	VMOVUPS   Y5, 28192(DX)
+	VMOVUPS   constants<>+2240(SB), Y4
 	VDIVPS    Y2, Y4, Y2
-	VMOVUPS   constants<>+1888(SB), Y4
+	VMOVUPS   constants<>+2240(SB), Y4
 	VDIVPS    Y3, Y4, Y3
-	VMOVUPS   Y2, 25088(DX)
-	VMOVUPS   Y3, 25120(DX)
+	VMOVUPS   Y2, 27648(DX)
+	VMOVUPS   Y3, 27680(DX)
 	VMOVUPS   constants<>+0(SB), Y4
 	VMOVUPS   constants<>+0(SB), Y5
 	VMOVUPS   constants<>+0(SB), Y6
@@ -11894,8 +13710,8 @@ loop4:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16384(DI), Y8, Y10
-	VMULPS   16896(DI), Y9, Y11
+	VMULPS   18944(DI), Y8, Y10
+	VMULPS   19456(DI), Y9, Y11
 	VMULPS   8192(DI), Y8, Y12
 	VMULPS   8704(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -11912,8 +13728,8 @@ loop4:
 	VPMINUD  Y0, Y9, Y9
 	VPMINSD  Y1, Y8, Y8
 	VPMINSD  Y1, Y9, Y9
-	VMULPS   16416(DI), Y8, Y10
-	VMULPS   16928(DI), Y9, Y11
+	VMULPS   18976(DI), Y8, Y10
+	VMULPS   19488(DI), Y9, Y11
 	VMULPS   8224(DI), Y8, Y12
 	VMULPS   8736(DI), Y9, Y13
 	VMULPS   Y8, Y12, Y8
@@ -11931,35 +13747,35 @@ loop4:
 	VCMPPS   $0x00, constants<>+0(SB), Y7, Y7
 	VANDNPS  Y2, Y6, Y2
 	VANDNPS  Y3, Y7, Y3
-	VMOVUPS  Y2, 24576(DX)
-	VMOVUPS  Y3, 24608(DX)
+	VMOVUPS  Y2, 27136(DX)
+	VMOVUPS  Y3, 27168(DX)
 	VMULPS   Y4, Y2, Y2
 	VMULPS   Y5, Y3, Y3
-	VMOVUPS  Y2, 26624(DX)
-	VMOVUPS  Y3, 26656(DX)
+	VMOVUPS  Y2, 29184(DX)
+	VMOVUPS  Y3, 29216(DX)
 	LEAQ     1024(BX), BX
 	LEAQ     64(DX), DX
 	DECQ     CX
 	JNZ      loop2
-	VMOVUPS  constants<>+352(SB), Y2
+	VMOVUPS  constants<>+448(SB), Y2
 	MOVQ     $0x00000012, CX
 
 loop5:
-	VMULPS constants<>+384(SB), Y2, Y3
-	VADDPS constants<>+1984(SB), Y3, Y3
-	VXORPS constants<>+448(SB), Y3, Y3
+	VMULPS constants<>+480(SB), Y2, Y3
+	VADDPS constants<>+2336(SB), Y3, Y3
+	VXORPS constants<>+544(SB), Y3, Y3
 	MOVQ   $0x00000004, DX
 	LEAQ   (AX), BX
 
 loop6:
-	VDIVPS  26112(BX), Y3, Y4
-	VDIVPS  26144(BX), Y3, Y5
-	VDIVPS  26176(BX), Y3, Y6
-	VDIVPS  26208(BX), Y3, Y7
-	VMOVUPS Y4, 27136(BX)
-	VMOVUPS Y5, 27168(BX)
-	VMOVUPS Y6, 27200(BX)
-	VMOVUPS Y7, 27232(BX)
+	VDIVPS  28672(BX), Y3, Y4
+	VDIVPS  28704(BX), Y3, Y5
+	VDIVPS  28736(BX), Y3, Y6
+	VDIVPS  28768(BX), Y3, Y7
+	VMOVUPS Y4, 29696(BX)
+	VMOVUPS Y5, 29728(BX)
+	VMOVUPS Y6, 29760(BX)
+	VMOVUPS Y7, 29792(BX)
 	LEAQ    128(BX), BX
 	DECQ    DX
 	JNZ     loop6
@@ -11968,8 +13784,8 @@ loop6:
 	LEAQ    (AX), SI
 
 loop7:
-	VMOVUPS 27136(SI), Y3
-	VMOVUPS 27168(SI), Y4
+	VMOVUPS 29696(SI), Y3
+	VMOVUPS 29728(SI), Y4
 	VMOVUPS constants<>+0(SB), Y5
 	VMOVUPS constants<>+0(SB), Y6
 	VMOVUPS constants<>+0(SB), Y7
@@ -11986,8 +13802,8 @@ loop8:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16384(R8), Y9, Y11
-	VMULPS   16896(R8), Y10, Y12
+	VMULPS   18944(R8), Y9, Y11
+	VMULPS   19456(R8), Y10, Y12
 	VMULPS   8192(R8), Y9, Y13
 	VMULPS   8704(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -12004,8 +13820,8 @@ loop8:
 	VPMINUD  Y0, Y10, Y10
 	VPMINSD  Y1, Y9, Y9
 	VPMINSD  Y1, Y10, Y10
-	VMULPS   16416(R8), Y9, Y11
-	VMULPS   16928(R8), Y10, Y12
+	VMULPS   18976(R8), Y9, Y11
+	VMULPS   19488(R8), Y10, Y12
 	VMULPS   8224(R8), Y9, Y13
 	VMULPS   8736(R8), Y10, Y14
 	VMULPS   Y9, Y13, Y9
@@ -12017,10 +13833,10 @@ loop8:
 	LEAQ     64(R8), R8
 	DECQ     DI
 	JNZ      loop8
-	VMOVUPS  Y5, 27648(SI)
-	VMOVUPS  Y6, 27680(SI)
-	VMOVUPS  Y7, 28160(SI)
-	VMOVUPS  Y8, 28192(SI)
+	VMOVUPS  Y5, 30208(SI)
+	VMOVUPS  Y6, 30240(SI)
+	VMOVUPS  Y7, 30720(SI)
+	VMOVUPS  Y8, 30752(SI)
 	LEAQ     64(SI), SI
 	LEAQ     1024(BX), BX
 	DECQ     DX
@@ -12029,31 +13845,31 @@ loop8:
 	LEAQ     (AX), BX
 
 loop9:
-	VMOVUPS   27648(BX), Y3
-	VMOVUPS   28160(BX), Y4
-	VMULPS    26624(BX), Y4, Y5
+	VMOVUPS   30208(BX), Y3
+	VMOVUPS   30720(BX), Y4
+	VMULPS    29184(BX), Y4, Y5
 	VMULPS    Y3, Y3, Y6
 	VCMPPS    $0x11, Y6, Y5, Y5
 	VMOVUPS   constants<>+0(SB), Y6
 	VCMPPS    $0x11, Y4, Y6, Y6
 	VANDPS    Y6, Y5, Y5
 	VDIVPS    Y4, Y3, Y4
-	VMOVUPS   24576(BX), Y6
+	VMOVUPS   27136(BX), Y6
 	VBLENDVPS Y5, Y4, Y6, Y6
-	VMOVUPS   Y6, 24576(BX)
+	VMOVUPS   Y6, 27136(BX)
 	VMULPS    Y3, Y4, Y3
-	VMOVUPS   26624(BX), Y4
+	VMOVUPS   29184(BX), Y4
 	VBLENDVPS Y5, Y3, Y4, Y3
-	VMOVUPS   Y3, 26624(BX)
-	VMOVUPS   25088(BX), Y3
-	VBLENDVPS Y5, 27136(BX), Y3, Y3
-	VMOVUPS   Y3, 25088(BX)
+	VMOVUPS   Y3, 29184(BX)
+	VMOVUPS   27648(BX), Y3
+	VBLENDVPS Y5, 29696(BX), Y3, Y3
+	VMOVUPS   Y3, 27648(BX)
 	LEAQ      32(BX), BX
 	DECQ      DX
 	JNZ       loop9
-	VADDPS    constants<>+96(SB), Y2, Y2
+	VADDPS    constants<>+192(SB), Y2, Y2
 	VCMPPS    $0x00, constants<>+0(SB), Y2, Y3
-	VANDPS    constants<>+96(SB), Y3, Y3
+	VANDPS    constants<>+192(SB), Y3, Y3
 	VADDPS    Y3, Y2, Y2
 	DECQ      CX
 	JNZ       loop5
@@ -12061,9 +13877,9 @@ loop9:
 	LEAQ      (AX), DX
 
 loop10:
-	VMOVUPS 25600(DX), Y0
-	VANDNPS 24576(DX), Y0, Y0
-	VMOVUPS Y0, 24576(DX)
+	VMOVUPS 28160(DX), Y0
+	VANDNPS 27136(DX), Y0, Y0
+	VMOVUPS Y0, 27136(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop10
@@ -12073,7 +13889,7 @@ loop10:
 	LEAQ    (AX), DX
 
 loop11:
-	VMOVUPS   24576(DX), Y2
+	VMOVUPS   27136(DX), Y2
 	VANDPS    constants<>+32(SB), Y2, Y3
 	VCMPPS    $0x11, Y3, Y1, Y4
 	VBLENDVPS Y4, Y2, Y0, Y0
@@ -12083,25 +13899,25 @@ loop11:
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop11
-	VMOVUPS   constants<>+2144(SB), Y1
+	VMOVUPS   constants<>+2528(SB), Y1
 	VDIVPS    Y0, Y1, Y1
 	VANDPS    constants<>+32(SB), Y0, Y0
-	VCMPPS    $0x11, constants<>+320(SB), Y0, Y0
+	VCMPPS    $0x11, constants<>+416(SB), Y0, Y0
 	MOVQ      $0x00000010, CX
 	LEAQ      (AX), DX
 
 loop12:
-	VMULPS  24576(DX), Y1, Y2
-	VADDPS  constants<>+480(SB), Y2, Y2
-	VANDPS  constants<>+512(SB), Y2, Y2
-	VPADDD  constants<>+544(SB), Y2, Y2
-	VPMINSD constants<>+2176(SB), Y2, Y2
+	VMULPS  27136(DX), Y1, Y2
+	VADDPS  constants<>+576(SB), Y2, Y2
+	VANDPS  constants<>+608(SB), Y2, Y2
+	VPADDD  constants<>+640(SB), Y2, Y2
+	VPMINSD constants<>+2560(SB), Y2, Y2
 	VPSLLD  $0x18, Y2, Y2
 	VPSRAD  $0x18, Y2, Y2
 	VANDNPS Y2, Y0, Y2
-	VMOVUPS Y2, 28672(DX)
-	VORPS   25600(DX), Y0, Y2
-	VMOVUPS Y2, 25600(DX)
+	VMOVUPS Y2, 31232(DX)
+	VORPS   28160(DX), Y0, Y2
+	VMOVUPS Y2, 28160(DX)
 	LEAQ    32(DX), DX
 	DECQ    CX
 	JNZ     loop12
@@ -12110,25 +13926,31 @@ loop12:
 	LEAQ    (AX), BX
 
 loop13:
-	VMOVUPS   28672(DX), Y2
-	VMOVUPS   28704(DX), Y3
-	VMOVUPS   28736(DX), Y4
-	VMOVUPS   28768(DX), Y5
+	VMOVUPS   31232(DX), Y2
+	VMOVUPS   31264(DX), Y3
+	VMOVUPS   31296(DX), Y4
+	VMOVUPS   31328(DX), Y5
 	VPACKSSDW Y3, Y2, Y2
 	VPACKSSDW Y5, Y4, Y3
 	VPACKSSWB Y3, Y2, Y2
-	VPSHUFB   constants<>+224(SB), Y2, Y2
-	VMOVUPS   Y2, 43264(BX)
+	VPSHUFB   constants<>+320(SB), Y2, Y2
+	VMOVUPS   Y2, 18432(BX)
 	LEAQ      32(BX), BX
 	LEAQ      128(DX), DX
 	DECQ      CX
 	JNZ       loop13
-	VMOVUPS   constants<>+96(SB), Y2
+	VMOVUPS   constants<>+192(SB), Y2
 	VDIVPS    Y1, Y2, Y1
 	VANDNPS   Y1, Y0, Y0
 	VCVTPS2PH $0x00, Y0, X0
 	VPMOVZXWD X0, Y1
-	VMOVUPS   Y1, 43520(AX)
+	VMOVUPS   Y1, 18688(AX)
+	VMOVUPS   43264(AX), Y2
+	VANDPS    constants<>+96(SB), Y1, Y1
+	VPADDD    constants<>+128(SB), Y1, Y1
+	VANDPS    constants<>+160(SB), Y1, Y1
+	VPMAXUD   Y1, Y2, Y2
+	VMOVUPS   Y2, 43264(AX)
 	VCVTPH2PS X0, Y0
 
 	// Choose the codes.
@@ -12138,13 +13960,13 @@ loop13:
 	LEAQ (AX), AX
 
 loop14:
-	VCVTDQ2PS 28672(DX), Y1
+	VCVTDQ2PS 31232(DX), Y1
 	VMULPS    Y0, Y1, Y1
 	VCMPPS    $0x00, constants<>+0(SB), Y1, Y2
-	VBLENDVPS Y2, constants<>+96(SB), Y1, Y1
-	VMOVUPS   constants<>+96(SB), Y3
-	VBLENDVPS Y2, 25088(DX), Y3, Y3
-	VANDPS    25600(DX), Y2, Y2
+	VBLENDVPS Y2, constants<>+192(SB), Y1, Y1
+	VMOVUPS   constants<>+192(SB), Y3
+	VBLENDVPS Y2, 27648(DX), Y3, Y3
+	VANDPS    28160(DX), Y2, Y2
 	MOVQ      $0x00000004, SI
 	LEAQ      (BX), DI
 	LEAQ      (AX), R8
@@ -12153,48 +13975,48 @@ loop15:
 	VMOVUPS   (DI), Y4
 	VDIVPS    Y1, Y4, Y4
 	VMULPS    Y3, Y4, Y4
-	VADDPS    constants<>+480(SB), Y4, Y4
-	VANDPS    constants<>+512(SB), Y4, Y4
-	VPADDD    constants<>+544(SB), Y4, Y4
-	VPMAXSD   constants<>+1568(SB), Y4, Y4
-	VPMINSD   constants<>+736(SB), Y4, Y4
-	VPADDD    constants<>+1600(SB), Y4, Y4
+	VADDPS    constants<>+576(SB), Y4, Y4
+	VANDPS    constants<>+608(SB), Y4, Y4
+	VPADDD    constants<>+640(SB), Y4, Y4
+	VPMAXSD   constants<>+1760(SB), Y4, Y4
+	VPMINSD   constants<>+864(SB), Y4, Y4
+	VPADDD    constants<>+1792(SB), Y4, Y4
 	VANDNPS   Y4, Y2, Y4
 	VMOVUPS   32(DI), Y5
 	VDIVPS    Y1, Y5, Y5
 	VMULPS    Y3, Y5, Y5
-	VADDPS    constants<>+480(SB), Y5, Y5
-	VANDPS    constants<>+512(SB), Y5, Y5
-	VPADDD    constants<>+544(SB), Y5, Y5
-	VPMAXSD   constants<>+1568(SB), Y5, Y5
-	VPMINSD   constants<>+736(SB), Y5, Y5
-	VPADDD    constants<>+1600(SB), Y5, Y5
+	VADDPS    constants<>+576(SB), Y5, Y5
+	VANDPS    constants<>+608(SB), Y5, Y5
+	VPADDD    constants<>+640(SB), Y5, Y5
+	VPMAXSD   constants<>+1760(SB), Y5, Y5
+	VPMINSD   constants<>+864(SB), Y5, Y5
+	VPADDD    constants<>+1792(SB), Y5, Y5
 	VANDNPS   Y5, Y2, Y5
 	VMOVUPS   64(DI), Y6
 	VDIVPS    Y1, Y6, Y6
 	VMULPS    Y3, Y6, Y6
-	VADDPS    constants<>+480(SB), Y6, Y6
-	VANDPS    constants<>+512(SB), Y6, Y6
-	VPADDD    constants<>+544(SB), Y6, Y6
-	VPMAXSD   constants<>+1568(SB), Y6, Y6
-	VPMINSD   constants<>+736(SB), Y6, Y6
-	VPADDD    constants<>+1600(SB), Y6, Y6
+	VADDPS    constants<>+576(SB), Y6, Y6
+	VANDPS    constants<>+608(SB), Y6, Y6
+	VPADDD    constants<>+640(SB), Y6, Y6
+	VPMAXSD   constants<>+1760(SB), Y6, Y6
+	VPMINSD   constants<>+864(SB), Y6, Y6
+	VPADDD    constants<>+1792(SB), Y6, Y6
 	VANDNPS   Y6, Y2, Y6
 	VMOVUPS   96(DI), Y7
 	VDIVPS    Y1, Y7, Y7
 	VMULPS    Y3, Y7, Y7
-	VADDPS    constants<>+480(SB), Y7, Y7
-	VANDPS    constants<>+512(SB), Y7, Y7
-	VPADDD    constants<>+544(SB), Y7, Y7
-	VPMAXSD   constants<>+1568(SB), Y7, Y7
-	VPMINSD   constants<>+736(SB), Y7, Y7
-	VPADDD    constants<>+1600(SB), Y7, Y7
+	VADDPS    constants<>+576(SB), Y7, Y7
+	VANDPS    constants<>+608(SB), Y7, Y7
+	VPADDD    constants<>+640(SB), Y7, Y7
+	VPMAXSD   constants<>+1760(SB), Y7, Y7
+	VPMINSD   constants<>+864(SB), Y7, Y7
+	VPADDD    constants<>+1792(SB), Y7, Y7
 	VANDNPS   Y7, Y2, Y7
 	VPACKSSDW Y5, Y4, Y4
 	VPACKSSDW Y7, Y6, Y5
 	VPACKSSWB Y5, Y4, Y4
-	VPSHUFB   constants<>+224(SB), Y4, Y4
-	VMOVUPS   Y4, 41216(R8)
+	VPSHUFB   constants<>+320(SB), Y4, Y4
+	VMOVUPS   Y4, 16384(R8)
 	LEAQ      32(R8), R8
 	LEAQ      128(DI), DI
 	DECQ      SI
@@ -12204,6 +14026,148 @@ loop15:
 	LEAQ      32(DX), DX
 	DECQ      CX
 	JNZ       loop14
+	VZEROUPPER
+	RET
+
+// func packQ6KVectors(dst uintptr, t uintptr)
+// Requires: AVX, AVX2
+TEXT ·packQ6KVectors(SB), NOSPLIT, $0-16
+	MOVQ t+8(FP), AX
+	MOVQ $0x00000002, CX
+	LEAQ (AX), DX
+	LEAQ (AX), BX
+
+loop1:
+	MOVQ $0x00000010, SI
+	LEAQ (DX), DI
+	LEAQ (BX), R8
+
+loop2:
+	VMOVUPS constants<>+768(SB), Y0
+	VANDPS  16384(DI), Y0, Y0
+	VMOVUPS constants<>+768(SB), Y1
+	VANDPS  16896(DI), Y1, Y1
+	VPSLLD  $0x04, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, (R8)
+	LEAQ    32(R8), R8
+	LEAQ    32(DI), DI
+	DECQ    SI
+	JNZ     loop2
+	LEAQ    512(BX), BX
+	LEAQ    1024(DX), DX
+	DECQ    CX
+	JNZ     loop1
+	MOVQ    $0x00000002, CX
+	LEAQ    (AX), DX
+	LEAQ    (AX), BX
+
+loop3:
+	MOVQ $0x00000008, SI
+	LEAQ (DX), DI
+	LEAQ (BX), R8
+
+loop4:
+	VMOVUPS constants<>+1856(SB), Y0
+	VANDPS  16384(DI), Y0, Y0
+	VPSRLD  $0x04, Y0, Y0
+	VMOVUPS constants<>+1856(SB), Y1
+	VANDPS  16640(DI), Y1, Y1
+	VPSRLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1856(SB), Y1
+	VANDPS  16896(DI), Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS constants<>+1856(SB), Y1
+	VANDPS  17152(DI), Y1, Y1
+	VPSLLD  $0x02, Y1, Y1
+	VORPS   Y1, Y0, Y0
+	VMOVUPS Y0, 1024(R8)
+	LEAQ    32(R8), R8
+	LEAQ    32(DI), DI
+	DECQ    SI
+	JNZ     loop4
+	LEAQ    256(BX), BX
+	LEAQ    1024(DX), DX
+	DECQ    CX
+	JNZ     loop3
+	MOVQ    $0x00000004, CX
+	LEAQ    (AX), DX
+
+loop5:
+	VMOVUPS 18432(DX), Y0
+	VMOVUPS Y0, 1536(DX)
+	LEAQ    32(DX), DX
+	DECQ    CX
+	JNZ     loop5
+	VMOVUPS 18688(AX), Y0
+	VMOVUPS Y0, 1664(AX)
+	MOVQ    dst+0(FP), CX
+	MOVQ    $0x0000000d, DX
+	LEAQ    (AX), BX
+	LEAQ    (CX), SI
+
+loop6:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, (SI)
+	VEXTRACTF128 $0x01, Y3, 840(SI)
+	VMOVUPS      X1, 210(SI)
+	VEXTRACTF128 $0x01, Y1, 1050(SI)
+	VMOVUPS      X4, 420(SI)
+	VEXTRACTF128 $0x01, Y4, 1260(SI)
+	VMOVUPS      X0, 630(SI)
+	VEXTRACTF128 $0x01, Y0, 1470(SI)
+	LEAQ         16(SI), SI
+	LEAQ         128(BX), BX
+	DECQ         DX
+	JNZ          loop6
+	VMOVUPS      1536(AX), Y0
+	VPSRLD       $0x10, Y0, Y0
+	VMOVUPS      1568(AX), Y1
+	VPSLLD       $0x10, Y1, Y1
+	VORPS        Y1, Y0, Y0
+	VMOVUPS      1568(AX), Y1
+	VPSRLD       $0x10, Y1, Y1
+	VMOVUPS      1600(AX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VORPS        Y2, Y1, Y1
+	VMOVUPS      1600(AX), Y2
+	VPSRLD       $0x10, Y2, Y2
+	VMOVUPS      1632(AX), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VORPS        Y3, Y2, Y2
+	VMOVUPS      1632(AX), Y3
+	VPSRLD       $0x10, Y3, Y3
+	VMOVUPS      1664(AX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VORPS        Y4, Y3, Y3
+	VUNPCKLPS    Y1, Y0, Y4
+	VUNPCKHPS    Y1, Y0, Y0
+	VUNPCKLPS    Y3, Y2, Y1
+	VUNPCKHPS    Y3, Y2, Y2
+	VUNPCKLPD    Y1, Y4, Y3
+	VUNPCKHPD    Y1, Y4, Y1
+	VUNPCKLPD    Y2, Y0, Y4
+	VUNPCKHPD    Y2, Y0, Y0
+	VMOVUPS      X3, 194(CX)
+	VEXTRACTF128 $0x01, Y3, 1034(CX)
+	VMOVUPS      X1, 404(CX)
+	VEXTRACTF128 $0x01, Y1, 1244(CX)
+	VMOVUPS      X4, 614(CX)
+	VEXTRACTF128 $0x01, Y4, 1454(CX)
+	VMOVUPS      X0, 824(CX)
+	VEXTRACTF128 $0x01, Y0, 1664(CX)
 	VZEROUPPER
 	RET
 
@@ -12219,268 +14183,316 @@ DATA constants<>+64(SB)/8, $0xbe000000be000000
 DATA constants<>+72(SB)/8, $0xbe000000be000000
 DATA constants<>+80(SB)/8, $0xbe000000be000000
 DATA constants<>+88(SB)/8, $0xbe000000be000000
-DATA constants<>+96(SB)/8, $0x3f8000003f800000
-DATA constants<>+104(SB)/8, $0x3f8000003f800000
-DATA constants<>+112(SB)/8, $0x3f8000003f800000
-DATA constants<>+120(SB)/8, $0x3f8000003f800000
-DATA constants<>+128(SB)/8, $0x7f7fffff7f7fffff
-DATA constants<>+136(SB)/8, $0x7f7fffff7f7fffff
-DATA constants<>+144(SB)/8, $0x7f7fffff7f7fffff
-DATA constants<>+152(SB)/8, $0x7f7fffff7f7fffff
-DATA constants<>+160(SB)/8, $0x4108000041080000
-DATA constants<>+168(SB)/8, $0x4108000041080000
-DATA constants<>+176(SB)/8, $0x4108000041080000
-DATA constants<>+184(SB)/8, $0x4108000041080000
-DATA constants<>+192(SB)/8, $0x0000000f0000000f
-DATA constants<>+200(SB)/8, $0x0000000f0000000f
-DATA constants<>+208(SB)/8, $0x0000000f0000000f
-DATA constants<>+216(SB)/8, $0x0000000f0000000f
-DATA constants<>+224(SB)/8, $0x0d0905010c080400
-DATA constants<>+232(SB)/8, $0x0f0b07030e0a0602
-DATA constants<>+240(SB)/8, $0x0d0905010c080400
-DATA constants<>+248(SB)/8, $0x0f0b07030e0a0602
-DATA constants<>+256(SB)/8, $0xc1000000c1000000
-DATA constants<>+264(SB)/8, $0xc1000000c1000000
-DATA constants<>+272(SB)/8, $0xc1000000c1000000
-DATA constants<>+280(SB)/8, $0xc1000000c1000000
-DATA constants<>+288(SB)/8, $0x40e0000040e00000
-DATA constants<>+296(SB)/8, $0x40e0000040e00000
-DATA constants<>+304(SB)/8, $0x40e0000040e00000
-DATA constants<>+312(SB)/8, $0x40e0000040e00000
-DATA constants<>+320(SB)/8, $0x26901d7d26901d7d
-DATA constants<>+328(SB)/8, $0x26901d7d26901d7d
-DATA constants<>+336(SB)/8, $0x26901d7d26901d7d
-DATA constants<>+344(SB)/8, $0x26901d7d26901d7d
-DATA constants<>+352(SB)/8, $0xc1100000c1100000
-DATA constants<>+360(SB)/8, $0xc1100000c1100000
-DATA constants<>+368(SB)/8, $0xc1100000c1100000
-DATA constants<>+376(SB)/8, $0xc1100000c1100000
-DATA constants<>+384(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+392(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+400(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+408(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+416(SB)/8, $0x4100000041000000
-DATA constants<>+424(SB)/8, $0x4100000041000000
-DATA constants<>+432(SB)/8, $0x4100000041000000
-DATA constants<>+440(SB)/8, $0x4100000041000000
-DATA constants<>+448(SB)/8, $0x8000000080000000
-DATA constants<>+456(SB)/8, $0x8000000080000000
-DATA constants<>+464(SB)/8, $0x8000000080000000
-DATA constants<>+472(SB)/8, $0x8000000080000000
-DATA constants<>+480(SB)/8, $0x4b4000004b400000
-DATA constants<>+488(SB)/8, $0x4b4000004b400000
-DATA constants<>+496(SB)/8, $0x4b4000004b400000
-DATA constants<>+504(SB)/8, $0x4b4000004b400000
-DATA constants<>+512(SB)/8, $0x007fffff007fffff
-DATA constants<>+520(SB)/8, $0x007fffff007fffff
-DATA constants<>+528(SB)/8, $0x007fffff007fffff
-DATA constants<>+536(SB)/8, $0x007fffff007fffff
-DATA constants<>+544(SB)/8, $0xffc00000ffc00000
-DATA constants<>+552(SB)/8, $0xffc00000ffc00000
-DATA constants<>+560(SB)/8, $0xffc00000ffc00000
-DATA constants<>+568(SB)/8, $0xffc00000ffc00000
-DATA constants<>+576(SB)/8, $0xfffffff8fffffff8
-DATA constants<>+584(SB)/8, $0xfffffff8fffffff8
-DATA constants<>+592(SB)/8, $0xfffffff8fffffff8
-DATA constants<>+600(SB)/8, $0xfffffff8fffffff8
-DATA constants<>+608(SB)/8, $0x0000000700000007
-DATA constants<>+616(SB)/8, $0x0000000700000007
-DATA constants<>+624(SB)/8, $0x0000000700000007
-DATA constants<>+632(SB)/8, $0x0000000700000007
-DATA constants<>+640(SB)/8, $0x0000000800000008
-DATA constants<>+648(SB)/8, $0x0000000800000008
-DATA constants<>+656(SB)/8, $0x0000000800000008
-DATA constants<>+664(SB)/8, $0x0000000800000008
-DATA constants<>+672(SB)/8, $0xbd800000bd800000
-DATA constants<>+680(SB)/8, $0xbd800000bd800000
-DATA constants<>+688(SB)/8, $0xbd800000bd800000
-DATA constants<>+696(SB)/8, $0xbd800000bd800000
-DATA constants<>+704(SB)/8, $0x4184000041840000
-DATA constants<>+712(SB)/8, $0x4184000041840000
-DATA constants<>+720(SB)/8, $0x4184000041840000
-DATA constants<>+728(SB)/8, $0x4184000041840000
-DATA constants<>+736(SB)/8, $0x0000001f0000001f
-DATA constants<>+744(SB)/8, $0x0000001f0000001f
-DATA constants<>+752(SB)/8, $0x0000001f0000001f
-DATA constants<>+760(SB)/8, $0x0000001f0000001f
-DATA constants<>+768(SB)/8, $0xc1800000c1800000
-DATA constants<>+776(SB)/8, $0xc1800000c1800000
-DATA constants<>+784(SB)/8, $0xc1800000c1800000
-DATA constants<>+792(SB)/8, $0xc1800000c1800000
-DATA constants<>+800(SB)/8, $0x4170000041700000
-DATA constants<>+808(SB)/8, $0x4170000041700000
-DATA constants<>+816(SB)/8, $0x4170000041700000
-DATA constants<>+824(SB)/8, $0x4170000041700000
-DATA constants<>+832(SB)/8, $0x4180000041800000
-DATA constants<>+840(SB)/8, $0x4180000041800000
-DATA constants<>+848(SB)/8, $0x4180000041800000
-DATA constants<>+856(SB)/8, $0x4180000041800000
-DATA constants<>+864(SB)/8, $0xfffffff0fffffff0
-DATA constants<>+872(SB)/8, $0xfffffff0fffffff0
-DATA constants<>+880(SB)/8, $0xfffffff0fffffff0
-DATA constants<>+888(SB)/8, $0xfffffff0fffffff0
-DATA constants<>+896(SB)/8, $0x0000001000000010
-DATA constants<>+904(SB)/8, $0x0000001000000010
-DATA constants<>+912(SB)/8, $0x0000001000000010
-DATA constants<>+920(SB)/8, $0x0000001000000010
-DATA constants<>+928(SB)/8, $0x3f0000003f000000
-DATA constants<>+936(SB)/8, $0x3f0000003f000000
-DATA constants<>+944(SB)/8, $0x3f0000003f000000
-DATA constants<>+952(SB)/8, $0x3f0000003f000000
-DATA constants<>+960(SB)/8, $0x3d4ccccd3d4ccccd
-DATA constants<>+968(SB)/8, $0x3d4ccccd3d4ccccd
-DATA constants<>+976(SB)/8, $0x3d4ccccd3d4ccccd
-DATA constants<>+984(SB)/8, $0x3d4ccccd3d4ccccd
-DATA constants<>+992(SB)/8, $0xbf666666bf666666
-DATA constants<>+1000(SB)/8, $0xbf666666bf666666
-DATA constants<>+1008(SB)/8, $0xbf666666bf666666
-DATA constants<>+1016(SB)/8, $0xbf666666bf666666
-DATA constants<>+1024(SB)/8, $0x4a0000004a000000
-DATA constants<>+1032(SB)/8, $0x4a0000004a000000
-DATA constants<>+1040(SB)/8, $0x4a0000004a000000
-DATA constants<>+1048(SB)/8, $0x4a0000004a000000
-DATA constants<>+1056(SB)/8, $0xffffffffffffffff
-DATA constants<>+1064(SB)/8, $0xffffffffffffffff
-DATA constants<>+1072(SB)/8, $0xffffffffffffffff
-DATA constants<>+1080(SB)/8, $0xffffffffffffffff
-DATA constants<>+1088(SB)/8, $0x41f8000041f80000
-DATA constants<>+1096(SB)/8, $0x41f8000041f80000
-DATA constants<>+1104(SB)/8, $0x41f8000041f80000
-DATA constants<>+1112(SB)/8, $0x41f8000041f80000
-DATA constants<>+1120(SB)/8, $0x42fe000042fe0000
-DATA constants<>+1128(SB)/8, $0x42fe000042fe0000
-DATA constants<>+1136(SB)/8, $0x42fe000042fe0000
-DATA constants<>+1144(SB)/8, $0x42fe000042fe0000
-DATA constants<>+1152(SB)/8, $0x3effffff3effffff
-DATA constants<>+1160(SB)/8, $0x3effffff3effffff
-DATA constants<>+1168(SB)/8, $0x3effffff3effffff
-DATA constants<>+1176(SB)/8, $0x3effffff3effffff
-DATA constants<>+1184(SB)/8, $0x4000000040000000
-DATA constants<>+1192(SB)/8, $0x4000000040000000
-DATA constants<>+1200(SB)/8, $0x4000000040000000
-DATA constants<>+1208(SB)/8, $0x4000000040000000
-DATA constants<>+1216(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1224(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1232(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1240(SB)/8, $0x3d23d70a3d23d70a
-DATA constants<>+1248(SB)/8, $0x3540800835408008
-DATA constants<>+1256(SB)/8, $0x3540800835408008
-DATA constants<>+1264(SB)/8, $0x3540800835408008
-DATA constants<>+1272(SB)/8, $0x3540800835408008
-DATA constants<>+1280(SB)/8, $0x6a5d4f4f3f2d1801
-DATA constants<>+1288(SB)/8, $0xd9c5b5a6998d8176
-DATA constants<>+1296(SB)/8, $0x6a5d4f4f3f2d1801
-DATA constants<>+1304(SB)/8, $0xd9c5b5a6998d8176
-DATA constants<>+1312(SB)/8, $0x766a5d5d4f3f2d18
-DATA constants<>+1320(SB)/8, $0xf1d9c5b5a6998d81
-DATA constants<>+1328(SB)/8, $0x766a5d5d4f3f2d18
-DATA constants<>+1336(SB)/8, $0xf1d9c5b5a6998d81
-DATA constants<>+1344(SB)/8, $0xffffff00ffffff00
-DATA constants<>+1352(SB)/8, $0xffffff00ffffff00
-DATA constants<>+1360(SB)/8, $0xffffff00ffffff00
-DATA constants<>+1368(SB)/8, $0xffffff00ffffff00
-DATA constants<>+1376(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1384(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1392(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1400(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1408(SB)/8, $0xc0e00000c0e00000
-DATA constants<>+1416(SB)/8, $0xc0e00000c0e00000
-DATA constants<>+1424(SB)/8, $0xc0e00000c0e00000
-DATA constants<>+1432(SB)/8, $0xc0e00000c0e00000
-DATA constants<>+1440(SB)/8, $0xc2fe0000c2fe0000
-DATA constants<>+1448(SB)/8, $0xc2fe0000c2fe0000
-DATA constants<>+1456(SB)/8, $0xc2fe0000c2fe0000
-DATA constants<>+1464(SB)/8, $0xc2fe0000c2fe0000
-DATA constants<>+1472(SB)/8, $0x0706050504030201
-DATA constants<>+1480(SB)/8, $0x0f0e0d0c0b0a0908
-DATA constants<>+1488(SB)/8, $0x0706050504030201
-DATA constants<>+1496(SB)/8, $0x0f0e0d0c0b0a0908
-DATA constants<>+1504(SB)/8, $0x3d8000003d800000
-DATA constants<>+1512(SB)/8, $0x3d8000003d800000
-DATA constants<>+1520(SB)/8, $0x3d8000003d800000
-DATA constants<>+1528(SB)/8, $0x3d8000003d800000
-DATA constants<>+1536(SB)/8, $0xbd000000bd000000
-DATA constants<>+1544(SB)/8, $0xbd000000bd000000
-DATA constants<>+1552(SB)/8, $0xbd000000bd000000
-DATA constants<>+1560(SB)/8, $0xbd000000bd000000
-DATA constants<>+1568(SB)/8, $0xffffffe0ffffffe0
-DATA constants<>+1576(SB)/8, $0xffffffe0ffffffe0
-DATA constants<>+1584(SB)/8, $0xffffffe0ffffffe0
-DATA constants<>+1592(SB)/8, $0xffffffe0ffffffe0
-DATA constants<>+1600(SB)/8, $0x0000002000000020
-DATA constants<>+1608(SB)/8, $0x0000002000000020
-DATA constants<>+1616(SB)/8, $0x0000002000000020
-DATA constants<>+1624(SB)/8, $0x0000002000000020
-DATA constants<>+1632(SB)/8, $0x3c0000003c000000
-DATA constants<>+1640(SB)/8, $0x3c0000003c000000
-DATA constants<>+1648(SB)/8, $0x3c0000003c000000
-DATA constants<>+1656(SB)/8, $0x3c0000003c000000
-DATA constants<>+1664(SB)/8, $0x4040000040400000
-DATA constants<>+1672(SB)/8, $0x4040000040400000
-DATA constants<>+1680(SB)/8, $0x4040000040400000
-DATA constants<>+1688(SB)/8, $0x4040000040400000
-DATA constants<>+1696(SB)/8, $0x0000000300000003
-DATA constants<>+1704(SB)/8, $0x0000000300000003
-DATA constants<>+1712(SB)/8, $0x0000000300000003
-DATA constants<>+1720(SB)/8, $0x0000000300000003
-DATA constants<>+1728(SB)/8, $0xbf000000bf000000
-DATA constants<>+1736(SB)/8, $0xbf000000bf000000
-DATA constants<>+1744(SB)/8, $0xbf000000bf000000
-DATA constants<>+1752(SB)/8, $0xbf000000bf000000
-DATA constants<>+1760(SB)/8, $0x000000ff000000ff
-DATA constants<>+1768(SB)/8, $0x000000ff000000ff
-DATA constants<>+1776(SB)/8, $0x000000ff000000ff
-DATA constants<>+1784(SB)/8, $0x000000ff000000ff
-DATA constants<>+1792(SB)/8, $0x3b8000003b800000
-DATA constants<>+1800(SB)/8, $0x3b8000003b800000
-DATA constants<>+1808(SB)/8, $0x3b8000003b800000
-DATA constants<>+1816(SB)/8, $0x3b8000003b800000
-DATA constants<>+1824(SB)/8, $0xc0800000c0800000
-DATA constants<>+1832(SB)/8, $0xc0800000c0800000
-DATA constants<>+1840(SB)/8, $0xc0800000c0800000
-DATA constants<>+1848(SB)/8, $0xc0800000c0800000
-DATA constants<>+1856(SB)/8, $0xfffffffcfffffffc
-DATA constants<>+1864(SB)/8, $0xfffffffcfffffffc
-DATA constants<>+1872(SB)/8, $0xfffffffcfffffffc
-DATA constants<>+1880(SB)/8, $0xfffffffcfffffffc
-DATA constants<>+1888(SB)/8, $0xc2000000c2000000
-DATA constants<>+1896(SB)/8, $0xc2000000c2000000
-DATA constants<>+1904(SB)/8, $0xc2000000c2000000
-DATA constants<>+1912(SB)/8, $0xc2000000c2000000
-DATA constants<>+1920(SB)/8, $0x0000000400000004
-DATA constants<>+1928(SB)/8, $0x0000000400000004
-DATA constants<>+1936(SB)/8, $0x0000000400000004
-DATA constants<>+1944(SB)/8, $0x0000000400000004
-DATA constants<>+1952(SB)/8, $0x4080000040800000
-DATA constants<>+1960(SB)/8, $0x4080000040800000
-DATA constants<>+1968(SB)/8, $0x4080000040800000
-DATA constants<>+1976(SB)/8, $0x4080000040800000
-DATA constants<>+1984(SB)/8, $0x4200000042000000
-DATA constants<>+1992(SB)/8, $0x4200000042000000
-DATA constants<>+2000(SB)/8, $0x4200000042000000
-DATA constants<>+2008(SB)/8, $0x4200000042000000
-DATA constants<>+2016(SB)/8, $0x3d0000003d000000
-DATA constants<>+2024(SB)/8, $0x3d0000003d000000
-DATA constants<>+2032(SB)/8, $0x3d0000003d000000
-DATA constants<>+2040(SB)/8, $0x3d0000003d000000
-DATA constants<>+2048(SB)/8, $0xbf800000bf800000
-DATA constants<>+2056(SB)/8, $0xbf800000bf800000
-DATA constants<>+2064(SB)/8, $0xbf800000bf800000
-DATA constants<>+2072(SB)/8, $0xbf800000bf800000
-DATA constants<>+2080(SB)/8, $0x427c0000427c0000
-DATA constants<>+2088(SB)/8, $0x427c0000427c0000
-DATA constants<>+2096(SB)/8, $0x427c0000427c0000
-DATA constants<>+2104(SB)/8, $0x427c0000427c0000
-DATA constants<>+2112(SB)/8, $0x0000003f0000003f
-DATA constants<>+2120(SB)/8, $0x0000003f0000003f
-DATA constants<>+2128(SB)/8, $0x0000003f0000003f
-DATA constants<>+2136(SB)/8, $0x0000003f0000003f
-DATA constants<>+2144(SB)/8, $0xc3000000c3000000
-DATA constants<>+2152(SB)/8, $0xc3000000c3000000
-DATA constants<>+2160(SB)/8, $0xc3000000c3000000
-DATA constants<>+2168(SB)/8, $0xc3000000c3000000
-DATA constants<>+2176(SB)/8, $0x0000007f0000007f
-DATA constants<>+2184(SB)/8, $0x0000007f0000007f
-DATA constants<>+2192(SB)/8, $0x0000007f0000007f
-DATA constants<>+2200(SB)/8, $0x0000007f0000007f
-GLOBL constants<>(SB), RODATA|NOPTR, $2208
+DATA constants<>+96(SB)/8, $0x7c007c007c007c00
+DATA constants<>+104(SB)/8, $0x7c007c007c007c00
+DATA constants<>+112(SB)/8, $0x7c007c007c007c00
+DATA constants<>+120(SB)/8, $0x7c007c007c007c00
+DATA constants<>+128(SB)/8, $0x0400040004000400
+DATA constants<>+136(SB)/8, $0x0400040004000400
+DATA constants<>+144(SB)/8, $0x0400040004000400
+DATA constants<>+152(SB)/8, $0x0400040004000400
+DATA constants<>+160(SB)/8, $0x8000800080008000
+DATA constants<>+168(SB)/8, $0x8000800080008000
+DATA constants<>+176(SB)/8, $0x8000800080008000
+DATA constants<>+184(SB)/8, $0x8000800080008000
+DATA constants<>+192(SB)/8, $0x3f8000003f800000
+DATA constants<>+200(SB)/8, $0x3f8000003f800000
+DATA constants<>+208(SB)/8, $0x3f8000003f800000
+DATA constants<>+216(SB)/8, $0x3f8000003f800000
+DATA constants<>+224(SB)/8, $0x7f7fffff7f7fffff
+DATA constants<>+232(SB)/8, $0x7f7fffff7f7fffff
+DATA constants<>+240(SB)/8, $0x7f7fffff7f7fffff
+DATA constants<>+248(SB)/8, $0x7f7fffff7f7fffff
+DATA constants<>+256(SB)/8, $0x4108000041080000
+DATA constants<>+264(SB)/8, $0x4108000041080000
+DATA constants<>+272(SB)/8, $0x4108000041080000
+DATA constants<>+280(SB)/8, $0x4108000041080000
+DATA constants<>+288(SB)/8, $0x0000000f0000000f
+DATA constants<>+296(SB)/8, $0x0000000f0000000f
+DATA constants<>+304(SB)/8, $0x0000000f0000000f
+DATA constants<>+312(SB)/8, $0x0000000f0000000f
+DATA constants<>+320(SB)/8, $0x0d0905010c080400
+DATA constants<>+328(SB)/8, $0x0f0b07030e0a0602
+DATA constants<>+336(SB)/8, $0x0d0905010c080400
+DATA constants<>+344(SB)/8, $0x0f0b07030e0a0602
+DATA constants<>+352(SB)/8, $0xc1000000c1000000
+DATA constants<>+360(SB)/8, $0xc1000000c1000000
+DATA constants<>+368(SB)/8, $0xc1000000c1000000
+DATA constants<>+376(SB)/8, $0xc1000000c1000000
+DATA constants<>+384(SB)/8, $0x40e0000040e00000
+DATA constants<>+392(SB)/8, $0x40e0000040e00000
+DATA constants<>+400(SB)/8, $0x40e0000040e00000
+DATA constants<>+408(SB)/8, $0x40e0000040e00000
+DATA constants<>+416(SB)/8, $0x26901d7d26901d7d
+DATA constants<>+424(SB)/8, $0x26901d7d26901d7d
+DATA constants<>+432(SB)/8, $0x26901d7d26901d7d
+DATA constants<>+440(SB)/8, $0x26901d7d26901d7d
+DATA constants<>+448(SB)/8, $0xc1100000c1100000
+DATA constants<>+456(SB)/8, $0xc1100000c1100000
+DATA constants<>+464(SB)/8, $0xc1100000c1100000
+DATA constants<>+472(SB)/8, $0xc1100000c1100000
+DATA constants<>+480(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+488(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+496(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+504(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+512(SB)/8, $0x4100000041000000
+DATA constants<>+520(SB)/8, $0x4100000041000000
+DATA constants<>+528(SB)/8, $0x4100000041000000
+DATA constants<>+536(SB)/8, $0x4100000041000000
+DATA constants<>+544(SB)/8, $0x8000000080000000
+DATA constants<>+552(SB)/8, $0x8000000080000000
+DATA constants<>+560(SB)/8, $0x8000000080000000
+DATA constants<>+568(SB)/8, $0x8000000080000000
+DATA constants<>+576(SB)/8, $0x4b4000004b400000
+DATA constants<>+584(SB)/8, $0x4b4000004b400000
+DATA constants<>+592(SB)/8, $0x4b4000004b400000
+DATA constants<>+600(SB)/8, $0x4b4000004b400000
+DATA constants<>+608(SB)/8, $0x007fffff007fffff
+DATA constants<>+616(SB)/8, $0x007fffff007fffff
+DATA constants<>+624(SB)/8, $0x007fffff007fffff
+DATA constants<>+632(SB)/8, $0x007fffff007fffff
+DATA constants<>+640(SB)/8, $0xffc00000ffc00000
+DATA constants<>+648(SB)/8, $0xffc00000ffc00000
+DATA constants<>+656(SB)/8, $0xffc00000ffc00000
+DATA constants<>+664(SB)/8, $0xffc00000ffc00000
+DATA constants<>+672(SB)/8, $0xfffffff8fffffff8
+DATA constants<>+680(SB)/8, $0xfffffff8fffffff8
+DATA constants<>+688(SB)/8, $0xfffffff8fffffff8
+DATA constants<>+696(SB)/8, $0xfffffff8fffffff8
+DATA constants<>+704(SB)/8, $0x0000000700000007
+DATA constants<>+712(SB)/8, $0x0000000700000007
+DATA constants<>+720(SB)/8, $0x0000000700000007
+DATA constants<>+728(SB)/8, $0x0000000700000007
+DATA constants<>+736(SB)/8, $0x0000000800000008
+DATA constants<>+744(SB)/8, $0x0000000800000008
+DATA constants<>+752(SB)/8, $0x0000000800000008
+DATA constants<>+760(SB)/8, $0x0000000800000008
+DATA constants<>+768(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+776(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+784(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+792(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+800(SB)/8, $0xbd800000bd800000
+DATA constants<>+808(SB)/8, $0xbd800000bd800000
+DATA constants<>+816(SB)/8, $0xbd800000bd800000
+DATA constants<>+824(SB)/8, $0xbd800000bd800000
+DATA constants<>+832(SB)/8, $0x4184000041840000
+DATA constants<>+840(SB)/8, $0x4184000041840000
+DATA constants<>+848(SB)/8, $0x4184000041840000
+DATA constants<>+856(SB)/8, $0x4184000041840000
+DATA constants<>+864(SB)/8, $0x0000001f0000001f
+DATA constants<>+872(SB)/8, $0x0000001f0000001f
+DATA constants<>+880(SB)/8, $0x0000001f0000001f
+DATA constants<>+888(SB)/8, $0x0000001f0000001f
+DATA constants<>+896(SB)/8, $0xc1800000c1800000
+DATA constants<>+904(SB)/8, $0xc1800000c1800000
+DATA constants<>+912(SB)/8, $0xc1800000c1800000
+DATA constants<>+920(SB)/8, $0xc1800000c1800000
+DATA constants<>+928(SB)/8, $0x4170000041700000
+DATA constants<>+936(SB)/8, $0x4170000041700000
+DATA constants<>+944(SB)/8, $0x4170000041700000
+DATA constants<>+952(SB)/8, $0x4170000041700000
+DATA constants<>+960(SB)/8, $0x4180000041800000
+DATA constants<>+968(SB)/8, $0x4180000041800000
+DATA constants<>+976(SB)/8, $0x4180000041800000
+DATA constants<>+984(SB)/8, $0x4180000041800000
+DATA constants<>+992(SB)/8, $0xfffffff0fffffff0
+DATA constants<>+1000(SB)/8, $0xfffffff0fffffff0
+DATA constants<>+1008(SB)/8, $0xfffffff0fffffff0
+DATA constants<>+1016(SB)/8, $0xfffffff0fffffff0
+DATA constants<>+1024(SB)/8, $0x0000001000000010
+DATA constants<>+1032(SB)/8, $0x0000001000000010
+DATA constants<>+1040(SB)/8, $0x0000001000000010
+DATA constants<>+1048(SB)/8, $0x0000001000000010
+DATA constants<>+1056(SB)/8, $0x1010101010101010
+DATA constants<>+1064(SB)/8, $0x1010101010101010
+DATA constants<>+1072(SB)/8, $0x1010101010101010
+DATA constants<>+1080(SB)/8, $0x1010101010101010
+DATA constants<>+1088(SB)/8, $0x0003000300030003
+DATA constants<>+1096(SB)/8, $0x0003000300030003
+DATA constants<>+1104(SB)/8, $0x0003000300030003
+DATA constants<>+1112(SB)/8, $0x0003000300030003
+DATA constants<>+1120(SB)/8, $0x3f0000003f000000
+DATA constants<>+1128(SB)/8, $0x3f0000003f000000
+DATA constants<>+1136(SB)/8, $0x3f0000003f000000
+DATA constants<>+1144(SB)/8, $0x3f0000003f000000
+DATA constants<>+1152(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1160(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1168(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1176(SB)/8, $0x3d4ccccd3d4ccccd
+DATA constants<>+1184(SB)/8, $0xbf666666bf666666
+DATA constants<>+1192(SB)/8, $0xbf666666bf666666
+DATA constants<>+1200(SB)/8, $0xbf666666bf666666
+DATA constants<>+1208(SB)/8, $0xbf666666bf666666
+DATA constants<>+1216(SB)/8, $0x4a0000004a000000
+DATA constants<>+1224(SB)/8, $0x4a0000004a000000
+DATA constants<>+1232(SB)/8, $0x4a0000004a000000
+DATA constants<>+1240(SB)/8, $0x4a0000004a000000
+DATA constants<>+1248(SB)/8, $0xffffffffffffffff
+DATA constants<>+1256(SB)/8, $0xffffffffffffffff
+DATA constants<>+1264(SB)/8, $0xffffffffffffffff
+DATA constants<>+1272(SB)/8, $0xffffffffffffffff
+DATA constants<>+1280(SB)/8, $0x41f8000041f80000
+DATA constants<>+1288(SB)/8, $0x41f8000041f80000
+DATA constants<>+1296(SB)/8, $0x41f8000041f80000
+DATA constants<>+1304(SB)/8, $0x41f8000041f80000
+DATA constants<>+1312(SB)/8, $0x42fe000042fe0000
+DATA constants<>+1320(SB)/8, $0x42fe000042fe0000
+DATA constants<>+1328(SB)/8, $0x42fe000042fe0000
+DATA constants<>+1336(SB)/8, $0x42fe000042fe0000
+DATA constants<>+1344(SB)/8, $0x3effffff3effffff
+DATA constants<>+1352(SB)/8, $0x3effffff3effffff
+DATA constants<>+1360(SB)/8, $0x3effffff3effffff
+DATA constants<>+1368(SB)/8, $0x3effffff3effffff
+DATA constants<>+1376(SB)/8, $0x4000000040000000
+DATA constants<>+1384(SB)/8, $0x4000000040000000
+DATA constants<>+1392(SB)/8, $0x4000000040000000
+DATA constants<>+1400(SB)/8, $0x4000000040000000
+DATA constants<>+1408(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1416(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1424(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1432(SB)/8, $0x3d23d70a3d23d70a
+DATA constants<>+1440(SB)/8, $0x3540800835408008
+DATA constants<>+1448(SB)/8, $0x3540800835408008
+DATA constants<>+1456(SB)/8, $0x3540800835408008
+DATA constants<>+1464(SB)/8, $0x3540800835408008
+DATA constants<>+1472(SB)/8, $0x6a5d4f4f3f2d1801
+DATA constants<>+1480(SB)/8, $0xd9c5b5a6998d8176
+DATA constants<>+1488(SB)/8, $0x6a5d4f4f3f2d1801
+DATA constants<>+1496(SB)/8, $0xd9c5b5a6998d8176
+DATA constants<>+1504(SB)/8, $0x766a5d5d4f3f2d18
+DATA constants<>+1512(SB)/8, $0xf1d9c5b5a6998d81
+DATA constants<>+1520(SB)/8, $0x766a5d5d4f3f2d18
+DATA constants<>+1528(SB)/8, $0xf1d9c5b5a6998d81
+DATA constants<>+1536(SB)/8, $0xffffff00ffffff00
+DATA constants<>+1544(SB)/8, $0xffffff00ffffff00
+DATA constants<>+1552(SB)/8, $0xffffff00ffffff00
+DATA constants<>+1560(SB)/8, $0xffffff00ffffff00
+DATA constants<>+1568(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1576(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1584(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1592(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1600(SB)/8, $0xc0e00000c0e00000
+DATA constants<>+1608(SB)/8, $0xc0e00000c0e00000
+DATA constants<>+1616(SB)/8, $0xc0e00000c0e00000
+DATA constants<>+1624(SB)/8, $0xc0e00000c0e00000
+DATA constants<>+1632(SB)/8, $0xc2fe0000c2fe0000
+DATA constants<>+1640(SB)/8, $0xc2fe0000c2fe0000
+DATA constants<>+1648(SB)/8, $0xc2fe0000c2fe0000
+DATA constants<>+1656(SB)/8, $0xc2fe0000c2fe0000
+DATA constants<>+1664(SB)/8, $0x0706050504030201
+DATA constants<>+1672(SB)/8, $0x0f0e0d0c0b0a0908
+DATA constants<>+1680(SB)/8, $0x0706050504030201
+DATA constants<>+1688(SB)/8, $0x0f0e0d0c0b0a0908
+DATA constants<>+1696(SB)/8, $0x3d8000003d800000
+DATA constants<>+1704(SB)/8, $0x3d8000003d800000
+DATA constants<>+1712(SB)/8, $0x3d8000003d800000
+DATA constants<>+1720(SB)/8, $0x3d8000003d800000
+DATA constants<>+1728(SB)/8, $0xbd000000bd000000
+DATA constants<>+1736(SB)/8, $0xbd000000bd000000
+DATA constants<>+1744(SB)/8, $0xbd000000bd000000
+DATA constants<>+1752(SB)/8, $0xbd000000bd000000
+DATA constants<>+1760(SB)/8, $0xffffffe0ffffffe0
+DATA constants<>+1768(SB)/8, $0xffffffe0ffffffe0
+DATA constants<>+1776(SB)/8, $0xffffffe0ffffffe0
+DATA constants<>+1784(SB)/8, $0xffffffe0ffffffe0
+DATA constants<>+1792(SB)/8, $0x0000002000000020
+DATA constants<>+1800(SB)/8, $0x0000002000000020
+DATA constants<>+1808(SB)/8, $0x0000002000000020
+DATA constants<>+1816(SB)/8, $0x0000002000000020
+DATA constants<>+1824(SB)/8, $0x3c0000003c000000
+DATA constants<>+1832(SB)/8, $0x3c0000003c000000
+DATA constants<>+1840(SB)/8, $0x3c0000003c000000
+DATA constants<>+1848(SB)/8, $0x3c0000003c000000
+DATA constants<>+1856(SB)/8, $0x3030303030303030
+DATA constants<>+1864(SB)/8, $0x3030303030303030
+DATA constants<>+1872(SB)/8, $0x3030303030303030
+DATA constants<>+1880(SB)/8, $0x3030303030303030
+DATA constants<>+1888(SB)/8, $0x000f000f000f000f
+DATA constants<>+1896(SB)/8, $0x000f000f000f000f
+DATA constants<>+1904(SB)/8, $0x000f000f000f000f
+DATA constants<>+1912(SB)/8, $0x000f000f000f000f
+DATA constants<>+1920(SB)/8, $0x000000ff000000ff
+DATA constants<>+1928(SB)/8, $0x000000ff000000ff
+DATA constants<>+1936(SB)/8, $0x000000ff000000ff
+DATA constants<>+1944(SB)/8, $0x000000ff000000ff
+DATA constants<>+1952(SB)/8, $0x00ff00ff00ff00ff
+DATA constants<>+1960(SB)/8, $0x00ff00ff00ff00ff
+DATA constants<>+1968(SB)/8, $0x00ff00ff00ff00ff
+DATA constants<>+1976(SB)/8, $0x00ff00ff00ff00ff
+DATA constants<>+1984(SB)/8, $0x0000ffff0000ffff
+DATA constants<>+1992(SB)/8, $0x0000ffff0000ffff
+DATA constants<>+2000(SB)/8, $0x0000ffff0000ffff
+DATA constants<>+2008(SB)/8, $0x0000ffff0000ffff
+DATA constants<>+2016(SB)/8, $0x4040000040400000
+DATA constants<>+2024(SB)/8, $0x4040000040400000
+DATA constants<>+2032(SB)/8, $0x4040000040400000
+DATA constants<>+2040(SB)/8, $0x4040000040400000
+DATA constants<>+2048(SB)/8, $0x0000000300000003
+DATA constants<>+2056(SB)/8, $0x0000000300000003
+DATA constants<>+2064(SB)/8, $0x0000000300000003
+DATA constants<>+2072(SB)/8, $0x0000000300000003
+DATA constants<>+2080(SB)/8, $0xbf000000bf000000
+DATA constants<>+2088(SB)/8, $0xbf000000bf000000
+DATA constants<>+2096(SB)/8, $0xbf000000bf000000
+DATA constants<>+2104(SB)/8, $0xbf000000bf000000
+DATA constants<>+2112(SB)/8, $0x3b8000003b800000
+DATA constants<>+2120(SB)/8, $0x3b8000003b800000
+DATA constants<>+2128(SB)/8, $0x3b8000003b800000
+DATA constants<>+2136(SB)/8, $0x3b8000003b800000
+DATA constants<>+2144(SB)/8, $0xc0800000c0800000
+DATA constants<>+2152(SB)/8, $0xc0800000c0800000
+DATA constants<>+2160(SB)/8, $0xc0800000c0800000
+DATA constants<>+2168(SB)/8, $0xc0800000c0800000
+DATA constants<>+2176(SB)/8, $0x0303030303030303
+DATA constants<>+2184(SB)/8, $0x0303030303030303
+DATA constants<>+2192(SB)/8, $0x0303030303030303
+DATA constants<>+2200(SB)/8, $0x0303030303030303
+DATA constants<>+2208(SB)/8, $0xfffffffcfffffffc
+DATA constants<>+2216(SB)/8, $0xfffffffcfffffffc
+DATA constants<>+2224(SB)/8, $0xfffffffcfffffffc
+DATA constants<>+2232(SB)/8, $0xfffffffcfffffffc
+DATA constants<>+2240(SB)/8, $0xc2000000c2000000
+DATA constants<>+2248(SB)/8, $0xc2000000c2000000
+DATA constants<>+2256(SB)/8, $0xc2000000c2000000
+DATA constants<>+2264(SB)/8, $0xc2000000c2000000
+DATA constants<>+2272(SB)/8, $0x0000000400000004
+DATA constants<>+2280(SB)/8, $0x0000000400000004
+DATA constants<>+2288(SB)/8, $0x0000000400000004
+DATA constants<>+2296(SB)/8, $0x0000000400000004
+DATA constants<>+2304(SB)/8, $0x4080000040800000
+DATA constants<>+2312(SB)/8, $0x4080000040800000
+DATA constants<>+2320(SB)/8, $0x4080000040800000
+DATA constants<>+2328(SB)/8, $0x4080000040800000
+DATA constants<>+2336(SB)/8, $0x4200000042000000
+DATA constants<>+2344(SB)/8, $0x4200000042000000
+DATA constants<>+2352(SB)/8, $0x4200000042000000
+DATA constants<>+2360(SB)/8, $0x4200000042000000
+DATA constants<>+2368(SB)/8, $0x0404040404040404
+DATA constants<>+2376(SB)/8, $0x0404040404040404
+DATA constants<>+2384(SB)/8, $0x0404040404040404
+DATA constants<>+2392(SB)/8, $0x0404040404040404
+DATA constants<>+2400(SB)/8, $0x3d0000003d000000
+DATA constants<>+2408(SB)/8, $0x3d0000003d000000
+DATA constants<>+2416(SB)/8, $0x3d0000003d000000
+DATA constants<>+2424(SB)/8, $0x3d0000003d000000
+DATA constants<>+2432(SB)/8, $0xbf800000bf800000
+DATA constants<>+2440(SB)/8, $0xbf800000bf800000
+DATA constants<>+2448(SB)/8, $0xbf800000bf800000
+DATA constants<>+2456(SB)/8, $0xbf800000bf800000
+DATA constants<>+2464(SB)/8, $0x427c0000427c0000
+DATA constants<>+2472(SB)/8, $0x427c0000427c0000
+DATA constants<>+2480(SB)/8, $0x427c0000427c0000
+DATA constants<>+2488(SB)/8, $0x427c0000427c0000
+DATA constants<>+2496(SB)/8, $0x0000003f0000003f
+DATA constants<>+2504(SB)/8, $0x0000003f0000003f
+DATA constants<>+2512(SB)/8, $0x0000003f0000003f
+DATA constants<>+2520(SB)/8, $0x0000003f0000003f
+DATA constants<>+2528(SB)/8, $0xc3000000c3000000
+DATA constants<>+2536(SB)/8, $0xc3000000c3000000
+DATA constants<>+2544(SB)/8, $0xc3000000c3000000
+DATA constants<>+2552(SB)/8, $0xc3000000c3000000
+DATA constants<>+2560(SB)/8, $0x0000007f0000007f
+DATA constants<>+2568(SB)/8, $0x0000007f0000007f
+DATA constants<>+2576(SB)/8, $0x0000007f0000007f
+DATA constants<>+2584(SB)/8, $0x0000007f0000007f
+GLOBL constants<>(SB), RODATA|NOPTR, $2592

@@ -5,4 +5,4 @@ package blocks
 const lanes = 4
 
 // Fastest returns the best kernels for this processor.
-func Fastest() KernelSet { return KernelSet{"neon", vectorFitter} }
+func Fastest() KernelSet { return KernelSet{"neon", vectorKernel} }

@@ -6,101 +6,133 @@ package blocks
 
 import "github.com/decant/decant/tensor"
 
-// A tile is a batch, transposed: element i of an array belongs to group i.
+// A tile is a batch, transposed: each lane of its vectors belongs to one group.
 type tile struct {
-	x, importance [256]vector // The kernels overwrite the importance.
-	_             [768]vector // scratch
-	rowPower      [8]vector
-	fit           [80]vector
+	x, importance [groupValues]vector // The kernels overwrite both.
+	_             [832]vector         // scratch
+	rowPower      [smallBlocks]vector
+	overflowed    [lanes]uint32 // not zero if a factor of the group is not finite
 }
 
-// vectorKernels holds each type's kernels: without importance, and with it.
-var vectorKernels = map[tensor.DType][2]func(*tile){
-	tensor.Q4_0:  {fitQ40Plain, fitQ40Weighted},
-	tensor.Q5_0:  {fitQ50Plain, fitQ50Weighted},
-	tensor.Q4_1:  {fitQ41Plain, fitQ41Weighted},
-	tensor.Q5_1:  {fitQ51Plain, fitQ51Weighted},
-	tensor.Q8_0:  {fitQ80Plain},
-	tensor.IQ4NL: {fitIQ4NLPlain, fitIQ4NLWeighted},
-	tensor.IQ4XS: {fitIQ4XSPlain, fitIQ4XSWeighted},
-	tensor.Q2K:   {fitQ2KPlain, fitQ2KWeighted},
-	tensor.Q3K:   {fitQ3KPlain, fitQ3KWeighted},
-	tensor.Q4K:   {fitQ4KPlain, fitQ4KWeighted},
-	tensor.Q5K:   {fitQ5KPlain, fitQ5KWeighted},
-	tensor.Q6K:   {fitQ6KPlain, fitQ6KWeighted},
+var vectorFormats = map[tensor.DType]vectorFormat{
+	tensor.Q4_0:  {fitQ40Vectors, fitWeightedQ40Vectors, packQ40Vectors},
+	tensor.Q5_0:  {fitQ50Vectors, fitWeightedQ50Vectors, packQ50Vectors},
+	tensor.Q4_1:  {fitQ41Vectors, fitWeightedQ41Vectors, packQ41Vectors},
+	tensor.Q5_1:  {fitQ51Vectors, fitWeightedQ51Vectors, packQ51Vectors},
+	tensor.Q8_0:  {fitQ80Vectors, nil, packQ80Vectors},
+	tensor.IQ4NL: {fitIQ4NLVectors, fitWeightedIQ4NLVectors, packIQ4NLVectors},
+	tensor.IQ4XS: {fitIQ4XSVectors, fitWeightedIQ4XSVectors, packIQ4XSVectors},
+	tensor.Q2K:   {fitQ2KVectors, fitWeightedQ2KVectors, packQ2KVectors},
+	tensor.Q3K:   {fitQ3KVectors, fitWeightedQ3KVectors, packQ3KVectors},
+	tensor.Q4K:   {fitQ4KVectors, fitWeightedQ4KVectors, packQ4KVectors},
+	tensor.Q5K:   {fitQ5KVectors, fitWeightedQ5KVectors, packQ5KVectors},
+	tensor.Q6K:   {fitQ6KVectors, fitWeightedQ6KVectors, packQ6KVectors},
 }
 
 //go:noescape
 func transposeValues(dst *[groupValues]vector, src *[batchValues]float32, peaks *[lanes]uint32)
 
 //go:noescape
-func transposeFits(dst *[lanes]fit, src *[80]vector)
+func fitQ40Vectors(t *tile)
 
 //go:noescape
-func fitQ40Plain(t *tile)
+func fitWeightedQ40Vectors(t *tile)
 
 //go:noescape
-func fitQ40Weighted(t *tile)
+func packQ40Vectors(dst *byte, t *tile)
 
 //go:noescape
-func fitQ50Plain(t *tile)
+func fitQ50Vectors(t *tile)
 
 //go:noescape
-func fitQ50Weighted(t *tile)
+func fitWeightedQ50Vectors(t *tile)
 
 //go:noescape
-func fitQ41Plain(t *tile)
+func packQ50Vectors(dst *byte, t *tile)
 
 //go:noescape
-func fitQ41Weighted(t *tile)
+func fitQ41Vectors(t *tile)
 
 //go:noescape
-func fitQ51Plain(t *tile)
+func fitWeightedQ41Vectors(t *tile)
 
 //go:noescape
-func fitQ51Weighted(t *tile)
+func packQ41Vectors(dst *byte, t *tile)
 
 //go:noescape
-func fitQ80Plain(t *tile)
+func fitQ51Vectors(t *tile)
 
 //go:noescape
-func fitIQ4NLPlain(t *tile)
+func fitWeightedQ51Vectors(t *tile)
 
 //go:noescape
-func fitIQ4NLWeighted(t *tile)
+func packQ51Vectors(dst *byte, t *tile)
 
 //go:noescape
-func fitIQ4XSPlain(t *tile)
+func fitQ80Vectors(t *tile)
 
 //go:noescape
-func fitIQ4XSWeighted(t *tile)
+func packQ80Vectors(dst *byte, t *tile)
 
 //go:noescape
-func fitQ2KPlain(t *tile)
+func fitIQ4NLVectors(t *tile)
 
 //go:noescape
-func fitQ2KWeighted(t *tile)
+func fitWeightedIQ4NLVectors(t *tile)
 
 //go:noescape
-func fitQ3KPlain(t *tile)
+func packIQ4NLVectors(dst *byte, t *tile)
 
 //go:noescape
-func fitQ3KWeighted(t *tile)
+func fitIQ4XSVectors(t *tile)
 
 //go:noescape
-func fitQ4KPlain(t *tile)
+func fitWeightedIQ4XSVectors(t *tile)
 
 //go:noescape
-func fitQ4KWeighted(t *tile)
+func packIQ4XSVectors(dst *byte, t *tile)
 
 //go:noescape
-func fitQ5KPlain(t *tile)
+func fitQ2KVectors(t *tile)
 
 //go:noescape
-func fitQ5KWeighted(t *tile)
+func fitWeightedQ2KVectors(t *tile)
 
 //go:noescape
-func fitQ6KPlain(t *tile)
+func packQ2KVectors(dst *byte, t *tile)
 
 //go:noescape
-func fitQ6KWeighted(t *tile)
+func fitQ3KVectors(t *tile)
+
+//go:noescape
+func fitWeightedQ3KVectors(t *tile)
+
+//go:noescape
+func packQ3KVectors(dst *byte, t *tile)
+
+//go:noescape
+func fitQ4KVectors(t *tile)
+
+//go:noescape
+func fitWeightedQ4KVectors(t *tile)
+
+//go:noescape
+func packQ4KVectors(dst *byte, t *tile)
+
+//go:noescape
+func fitQ5KVectors(t *tile)
+
+//go:noescape
+func fitWeightedQ5KVectors(t *tile)
+
+//go:noescape
+func packQ5KVectors(dst *byte, t *tile)
+
+//go:noescape
+func fitQ6KVectors(t *tile)
+
+//go:noescape
+func fitWeightedQ6KVectors(t *tile)
+
+//go:noescape
+func packQ6KVectors(dst *byte, t *tile)

@@ -52,19 +52,25 @@ var textures = []func(r *rand.Rand, i int) float64{
 	func(r *rand.Rand, _ int) float64 { return math.Ldexp(r.NormFloat64(), -r.IntN(60)) },
 }
 
-// drawValues makes n values, in runs of a few textures and binary exponents.
-func drawValues(t *rapid.T, n int, exponents *rapid.Generator[int]) []float32 {
-	r := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-	kinds := rapid.SliceOfN(rapid.IntRange(0, len(textures)-1), 1, 4).Draw(t, "textures")
-	sizes := rapid.SliceOfN(exponents, 1, 3).Draw(t, "exponents")
-	values := make([]float32, n)
-	for run := range slices.Chunk(values, 16<<rapid.IntRange(0, 4).Draw(t, "run")) {
-		texture, size := textures[kinds[r.IntN(len(kinds))]], math.Ldexp(float64(r.IntN(2)*2-1), sizes[r.IntN(len(sizes))])
+// weave makes n values, in runs of the given textures and binary exponents.
+func weave(n int, seed uint64, kinds, exponents []int, runLength int) []float32 {
+	r, values := rand.New(rand.NewPCG(seed, 0)), make([]float32, n)
+	for run := range slices.Chunk(values, runLength) {
+		texture := textures[kinds[r.IntN(len(kinds))]]
+		size := math.Ldexp(float64(r.IntN(2)*2-1), exponents[r.IntN(len(exponents))])
 		for i := range run {
 			run[i] = float32(texture(r, i) * size)
 		}
 	}
 	return values
+}
+
+func drawValues(t *rapid.T, n int, exponents *rapid.Generator[int]) []float32 {
+	return weave(n,
+		rapid.Uint64().Draw(t, "seed"),
+		rapid.SliceOfN(rapid.IntRange(0, len(textures)-1), 1, 4).Draw(t, "textures"),
+		rapid.SliceOfN(exponents, 1, 3).Draw(t, "exponents"),
+		16<<rapid.IntRange(0, 4).Draw(t, "run"))
 }
 
 // drawTensor makes a few rows, perhaps with importance, that no sound model has.
@@ -96,6 +102,14 @@ func TestKernelsEqualTheirTwins(t *testing.T) {
 			agree(t, Fastest(), Portable(), dtype, row, values, importance)
 		}))
 	}
+}
+
+// In about one drawn tensor in a thousand, such as this, the best grid is one
+// on which ggml's rounding wraps around, and the kernels' quick rounding will not do.
+func TestGridThatWrapsAround(t *testing.T) {
+	skipWithoutVectors(t)
+	values, importance := weave(256, 5, []int{10}, []int{0}, 32), weave(256, 1, []int{0, 0, 0, 10}, []int{0}, 256)
+	agree(t, Fastest(), Portable(), tensor.Q2K, 256, values, importance)
 }
 
 // fromBytes repeats data until it makes a group of floats of the given width in bytes.

@@ -45,9 +45,9 @@ func getNibbles(codes *run, src *[16]byte) {
 
 // putFifthBits stores the fifth bit of code i in bit i.
 func putFifthBits(dst *[4]byte, codes *run) {
-	// The product gathers a bit from each byte into the top one.
-	gather := func(codes []uint8) uint32 { return uint32((le.Uint64(codes) >> 4 & ones) * 0x0102040810204080 >> 56) }
-	le.PutUint32(dst[:], gather(codes[:])|gather(codes[8:])<<8|gather(codes[16:])<<16|gather(codes[24:])<<24)
+	for i := range dst { // The product gathers a bit from each byte into the top one.
+		dst[i] = byte((le.Uint64(codes[8*i:]) >> 4 & ones) * 0x0102040810204080 >> 56)
+	}
 }
 
 func addFifthBits(codes *run, src *[4]byte) {
@@ -137,10 +137,9 @@ func unpackQ51(f *fit, src []byte) {
 
 func packQ80(dst []byte, f *fit) {
 	for j := range smallBlocks {
-		block, codes := (*[34]byte)(dst[34*j:]), f.run(j)
+		block := (*[34]byte)(dst[34*j:])
 		putHalf(block[:], f.factors[j].scale)
-		*(*[16]byte)(block[2:]) = [16]byte(codes[:]) // In halves, which need no call.
-		*(*[16]byte)(block[18:]) = [16]byte(codes[16:])
+		*(*run)(block[2:]) = *f.run(j)
 	}
 }
 

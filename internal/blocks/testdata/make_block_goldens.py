@@ -42,6 +42,8 @@ def make_rows(rng: np.random.Generator) -> Floats:
     rows += [normal() * each(run, [0, 1, 1e-3, 1e-20, 1e-38]) for run in (16, 32, 32)]
     rows += [normal() * each(1, [1] * 40 + [300]), normal() * each(1, [0] * 20 + [1]), each(1, [0.0, -0.0, 0.5])]
     rows += [np.round(normal() * 64) / 64, each(1, [-0.25, 0, 0.25]), each(16, [-1, 0, 2]), ties, ties / 1024]
+    rows += [np.resize([127, 0.5 - 2**-25, -0.5, 2**-25 - 0.5], COLUMNS)]
+    rows += [normal() * 2.0 ** -rng.integers(0, 60, COLUMNS) for _ in range(3)]
     rows += [each(32, [-1, -0.3, -7.7, 0.9]) * (1 + ulps * 2.0**-bits) for bits in (23, 23, 22, 20, 16, 12, 8)]
     return np.array(rows, dtype=np.float32)
 
@@ -50,7 +52,7 @@ def make_importance(rng: np.random.Generator) -> Floats:
     """Four kinds: ordinary, mostly zero, spread over 24 decades, and of either sign."""
     ordinary = rng.lognormal(0, 2, COLUMNS)
     sparse = ordinary * (rng.random(COLUMNS) < 0.08)
-    return np.array([ordinary, sparse, 10 ** rng.uniform(-16, 8, COLUMNS), rng.normal(1, 0.6, COLUMNS)], np.float32)
+    return np.array([ordinary, sparse, 10 ** rng.uniform(-16, 8, COLUMNS), rng.normal(0, 1, COLUMNS)], np.float32)
 
 
 def pointer(array: NDArray[np.generic] | None) -> ctypes.c_void_p:

@@ -1,0 +1,67 @@
+package blocks
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/decant/decant/tensor"
+)
+
+const batchValues = lanes * groupValues
+
+// valueLimit is beyond the reach of any type's scales. Refusing such values at
+// once keeps the searches from overflowing, after which ggml may store zeros.
+const valueLimit = 1 << 30
+
+// outOfRange is true of NaNs too.
+func outOfRange(v float32) bool { return math.Float32bits(abs(v)) >= math.Float32bits(valueLimit) }
+
+// A batch is the memory in which to encode as many groups as a vector has lanes.
+type batch struct {
+	tile       tile // first, where it is aligned
+	fit        fit
+	rowPower   [lanes][smallBlocks]float32
+	importance [batchValues]float32
+
+	// The last batch of a call may be short.
+	padded [batchValues]float32
+	packed [lanes * maxGroupBytes]byte
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+// A kernel fills dst with one batch. It returns false instead if a value is out
+// of range or a factor overflows. Importance may be nil.
+type kernel func(dst []byte, b *batch, x, importance *[batchValues]float32) bool
+
+// A KernelSet is one implementation of all the types. All give the same bytes.
+type KernelSet struct {
+	Name   string
+	kernel func(t tensor.DType, weighted bool) kernel
+}
+
+// Portable returns the kernels that are written in Go.
+func Portable() KernelSet { return KernelSet{"go", portableKernel} }
+
+func portableKernel(t tensor.DType, _ bool) kernel {
+	format := formats[t]
+	return func(dst []byte, b *batch, x, importance *[batchValues]float32) bool {
+		if slices.ContainsFunc(x[:], outOfRange) {
+			return false
+		}
+		for i := range lanes {
+			g := group{x: (*[groupValues]float32)(x[i*groupValues:]), rowPower: &b.rowPower[i]}
+			if importance != nil {
+				g.importance = (*[groupValues]float32)(importance[i*groupValues:])
+			}
+			b.fit = fit{}
+			format.fit(&b.fit, g)
+			if slices.ContainsFunc(b.fit.factors[:], factor.overflowed) {
+				return false
+			}
+			format.pack(dst[i*len(dst)/lanes:], &b.fit)
+		}
+		return true
+	}
+}
