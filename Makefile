@@ -4,7 +4,7 @@ RELEASE_FLAGS ?= --snapshot
 
 export CGO_ENABLED := 0
 export DECANT := $(CURDIR)/decant
-export PATH := $(TOOLS)/venv/bin:$(TOOLS)/llama/bin:$(TOOLS)/lint/bin:$(PATH)
+export PATH := $(TOOLS)/venv/bin:$(TOOLS)/llama/bin:$(TOOLS)/lint/bin:$(TOOLS)/ollama/bin:$(PATH)
 
 .PHONY: build test lint generate test-kernels cross conformance bench release check-release vulncheck
 
@@ -43,7 +43,7 @@ cross:
 	done; done
 
 conformance: build
-	.ci/install $(TOOLS) llama python parallel
+	.ci/install $(TOOLS) llama python ollama parallel
 	pytest -q --durations=5 internal/conformance $(PYTEST_FLAGS)
 
 bench: build
@@ -55,7 +55,7 @@ release:
 	goreleaser release --clean $(RELEASE_FLAGS)
 
 check-release:
-	.ci/install $(TOOLS) lint llama
+	.ci/install $(TOOLS) lint
 	internal/conformance/check-release.sh
 
 vulncheck:

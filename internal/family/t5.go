@@ -53,7 +53,7 @@ var t5Encoder = &family{
 		p.set("attention.causal", false)
 		describeT5Encoder(p)
 	},
-	restore:  restoreT5,
+	restore: restoreT5,
 }
 
 func describeT5Encoder(p *plan) {

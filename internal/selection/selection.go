@@ -135,7 +135,7 @@ func (r Rules) rename(tensors []tensor.Tensor, report Reporter) error {
 			return nil
 		}
 	}
-	before := Names(tensors)
+	before := namesOf(tensors)
 	if r.StripPrefix != "" && !renameAll(tensors, func(name string) string { return strings.TrimPrefix(name, r.StripPrefix) }) {
 		report.Warnf("--strip-prefix %q starts no tensor's name", r.StripPrefix)
 	}
@@ -176,8 +176,7 @@ func suggestPrefix(tensors []tensor.Tensor, report Reporter) {
 	}
 }
 
-// Names returns the tensors' names, in order.
-func Names(tensors []tensor.Tensor) []string {
+func namesOf(tensors []tensor.Tensor) []string {
 	names := make([]string, len(tensors))
 	for i, t := range tensors {
 		names[i] = t.Name
