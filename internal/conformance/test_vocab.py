@@ -153,7 +153,8 @@ def compare(convert):
         config = folder / "config.json"
         model_type = json.loads(config.read_text())["model_type"] if config.exists() else "llama"
         out, messages = convert(folder, len(tok) + 3, model_type=model_type)
-        assert "warning" not in messages
+        # The warning about logits is the small T5's, not its tokenizer's.
+        assert [line for line in messages.splitlines() if "warning" in line and "logits" not in line] == []
         for text in probes(tok):
             # llama-tokenize adds special tokens only if BOS is among them.
             assert llama_ids(out, text) == tok.encode(text, add_special_tokens=model_type != "t5")

@@ -37,6 +37,12 @@ var (
 		algorithm: characterBPE, before: bos,
 		named: map[role]string{bos: "<bos>", eos: "<eos>", unk: "<unk>", pad: "<pad>", mask: "<mask>"},
 	}
+	t5Class = class{
+		algorithm: unigram, named: map[role]string{eos: "</s>", unk: "<unk>", pad: "<pad>"}, after: eos, between: []role{eos},
+	}
+	xlmRobertaClass = class{
+		algorithm: unigram, named: robertaNames, before: bos, after: eos, between: []role{eos, eos}, obeysPrefixSetting: true,
+	}
 	bertClass = class{
 		algorithm: wordPiece, before: cls, after: sep, between: []role{sep},
 		named: map[role]string{cls: "[CLS]", sep: "[SEP]", unk: "[UNK]", pad: "[PAD]", mask: "[MASK]"},
@@ -57,14 +63,11 @@ var classes = map[string]class{
 	"roberta": {
 		algorithm: byteLevelBPE, named: robertaNames, splitter: gpt2Steps, before: cls, after: sep, between: []role{sep, sep},
 	},
-	"llama": llamaClass, "codellama": llamaClass, "mistral": llamaClass, "mixtral": llamaClass, "phi3": llamaClass,
+	"llama": llamaClass, "codellama": llamaClass, "phi3": llamaClass,
+	"mistral": llamaClass, "ministral": llamaClass, "mixtral": llamaClass,
 	"gemma": gemmaClass, "gemma2": gemmaClass, "gemma3": gemmaClass, "gemma3text": gemmaClass,
-	"t5": {
-		algorithm: unigram, named: map[role]string{eos: "</s>", unk: "<unk>", pad: "<pad>"}, after: eos, between: []role{eos},
-	},
-	"xlmroberta": {
-		algorithm: unigram, named: robertaNames, before: bos, after: eos, between: []role{eos, eos}, obeysPrefixSetting: true,
-	},
+	"t5": t5Class, "mt5": t5Class,
+	"xlmroberta": xlmRobertaClass, "camembert": xlmRobertaClass,
 	"bert": bertClass, "distilbert": bertClass,
 }
 

@@ -196,7 +196,7 @@ func readPieces(r io.Reader, config *settings) (*tokenizer, error) {
 		front := []token{{"<s>", 0, control}, {"<pad>", 0, control}, {"</s>", 0, control}, {"<unk>", 0, unknown}}
 		m.pieces = append(append(front, m.pieces[min(3, len(m.pieces)):]...), token{"<mask>", 0, control})
 		m.ids = map[role]int{bos: 0, pad: 1, eos: 2, unk: 3}
-	case "t5": // the sentinels count down to the last id
+	case "t5", "mt5": // the sentinels count down to the last id
 		count := 100
 		if config.ExtraIDs != nil {
 			count = min(*config.ExtraIDs, maxSpecials)
