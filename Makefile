@@ -43,7 +43,7 @@ cross:
 	done; done
 
 conformance: build
-	.ci/install $(TOOLS) llama python ollama parallel
+	.ci/install $(TOOLS) llama python ollama parallel time
 	pytest -q --durations=5 internal/conformance $(PYTEST_FLAGS)
 
 bench: build

@@ -10,8 +10,8 @@ import (
 	"github.com/decant/decant/tensor"
 )
 
-// Convert converts one source. The Result is nil only if the options are
-// wrong; otherwise the error is also its Err.
+// Convert converts one source. The Result is nil if the options are wrong or
+// ctx has ended already; otherwise the error is also its Err.
 func Convert(ctx context.Context, src string, opts Options) (*Result, error) {
 	var result *Result
 	if err := (Batch{Sources: []string{src}}).Convert(ctx, opts, func(r *Result) { result = r }); result == nil {
@@ -121,7 +121,7 @@ func (r *run) doneAlready(t task) (outputs []Written) {
 	}
 	for i, path := range paths {
 		info, err := os.Stat(path)
-		if err != nil || !info.Mode().IsRegular() || t.naming.isFolder {
+		if err != nil || !info.Mode().IsRegular() || t.naming.isFolder || t.place.Holds(info) {
 			return nil
 		}
 		output := Written{Path: path, Format: r.format.Name, Status: Skipped, Size: info.Size(), Files: []WrittenFile{{Path: path, Size: info.Size()}}}

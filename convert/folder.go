@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/decant/decant/internal/jsonfile"
 	"github.com/decant/decant/internal/source"
@@ -59,6 +61,11 @@ func (m *Model) companionNames() ([]string, error) {
 	}
 	names, left, err := m.home.Companions(m.weights)
 	left = slices.DeleteFunc(left, func(name string) bool { return source.InSets(name, m.weights.Others) })
+	for _, name := range left {
+		if strings.Contains(name, "/") && source.NamedLikeWeights(name) && !slices.Contains(names, path.Dir(name)+"/model.safetensors") {
+			m.log.Warnf("%s is a part of this model, and is not in the output; convert it by itself", words.Escape(name))
+		}
+	}
 	if len(left) > 0 {
 		m.log.Notef("not copied to the output: %s", words.List(left))
 	}

@@ -126,7 +126,10 @@ func (r *run) resolveClashes(tasks []task) []task {
 			isOutput[key(path)] = true
 		}
 	}
-	tasks = deleteTasks(tasks, func(t task) bool { return t.wasFound && isOutput[key(t.source)] })
+	tasks = deleteTasks(tasks, func(t task) bool {
+		// A file to be cast onto itself is not done yet, and must be refused aloud.
+		return t.err == nil && t.wasFound && isOutput[key(t.source)] && (len(r.opts.Types) == 0 || t.naming.withType || key(outputs(t)[0]) != key(t.source))
+	})
 
 	sources, writers := make(map[string]int), make(map[string]int)
 	for i, t := range tasks {

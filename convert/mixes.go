@@ -37,6 +37,9 @@ func (g *ggufJob) mixes() ([]quant.Mix, error) {
 	case g.Model.Format == ggufFormat:
 		return []quant.Mix{""}, nil
 	}
+	if slices.ContainsFunc(g.Model.Tensors, func(t tensor.Tensor) bool { return t.DType == tensor.F64 }) {
+		g.Model.log.Warnf("its F64 values are rounded to F32, the widest type that llama.cpp computes with")
+	}
 	return []quant.Mix{g.lossless()}, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/decant/decant/internal/output"
 	"github.com/decant/decant/internal/source"
 	"github.com/decant/decant/quant"
 )
@@ -34,7 +35,7 @@ func nameFor(place *source.Place, format *Format, opts *Options, several bool, s
 	n.isFolder = alwaysFolder || format.writesFolders && (place.IsModel() || opts.MaxShardSize > 0)
 	n.dir, n.stem = place.Name()
 	if opts.Output != "" {
-		n.dir = joinPath(opts.Output, subfolder)
+		n.dir = output.Join(opts.Output, subfolder)
 	} else if format.names(place.File) {
 		n.withType = true // or it would be the source's own name
 	}
@@ -69,7 +70,7 @@ func (n naming) path(typeName string) string {
 	if !n.isFolder {
 		name += n.format.Extension
 	}
-	return joinPath(n.dir, name)
+	return output.Join(n.dir, name)
 }
 
 // paths lists every path that an output might get, before the source is open.
@@ -102,12 +103,4 @@ func (n naming) split(typeName string) (dir, name string) {
 		dir = "."
 	}
 	return dir, name
-}
-
-// joinPath is filepath.Join, except that ".." after a link keeps its meaning.
-func joinPath(dir, name string) string {
-	if strings.Contains(dir, "..") && name != "" && name != "." {
-		return strings.TrimRight(dir, `/`+string(filepath.Separator)) + string(filepath.Separator) + name
-	}
-	return filepath.Join(dir, name)
 }

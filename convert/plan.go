@@ -61,6 +61,8 @@ func (j *Job) newTarget(out Output, turn int) (*target, error) {
 	t.Sync = !opts.NoSync
 	if opts.Parts > 1 {
 		t.Share = fmt.Sprintf("%dof%d", opts.Part, opts.Parts)
+	} else {
+		t.Owns = out.owns
 	}
 	for i := range out.Files {
 		file := &out.Files[i]
@@ -107,7 +109,7 @@ func (t *target) tally() {
 	r.Files, r.DTypes = []WrittenFile{}, make(map[tensor.DType]int)
 	var bytes int64
 	for _, file := range t.files {
-		r.Files, r.Size = append(r.Files, WrittenFile{Path: joinPath(t.Dir, file.Name), Size: file.Size}), r.Size+file.Size
+		r.Files, r.Size = append(r.Files, WrittenFile{Path: output.Join(t.Dir, file.Name), Size: file.Size}), r.Size+file.Size
 		if !file.holdsWeights() {
 			continue
 		}
@@ -142,7 +144,7 @@ func (j *Job) survey(t *target, out Output) error {
 	}
 	inTheWay, isWhole := slices.Clone(stale), true
 	for _, file := range slices.Backward(t.files) {
-		if _, err := os.Lstat(joinPath(t.Dir, file.Name)); err == nil {
+		if _, err := os.Lstat(output.Join(t.Dir, file.Name)); err == nil {
 			inTheWay = append(inTheWay, file.Name)
 		} else {
 			isWhole = isWhole && file.isCompanion
@@ -152,11 +154,11 @@ func (j *Job) survey(t *target, out Output) error {
 		return nil
 	}
 	for _, name := range inTheWay {
-		if err := j.Model.checkReplaceable(joinPath(t.Dir, name)); err != nil {
+		if err := j.Model.checkReplaceable(output.Join(t.Dir, name)); err != nil {
 			return err
 		}
 	}
-	switch first := joinPath(t.Dir, inTheWay[0]); {
+	switch first := output.Join(t.Dir, inTheWay[0]); {
 	case opts.SkipExisting && isWhole:
 		t.report.Status = Skipped
 	case opts.SkipExisting:
@@ -169,6 +171,10 @@ func (j *Job) survey(t *target, out Output) error {
 		t.Replace = inTheWay
 	default: // stale files are the last share's to remove
 		t.Replace = inTheWay[len(stale):]
+	}
+	// With its index gone, what is left of the old output looks like no model.
+	if i := slices.IndexFunc(t.Replace, func(name string) bool { return strings.HasSuffix(name, ".index.json") }); i > 0 {
+		t.Replace[0], t.Replace[i] = t.Replace[i], t.Replace[0]
 	}
 	return nil
 }
@@ -185,15 +191,16 @@ func (j *Job) checkFolder(t *target) error {
 		return fmt.Errorf("%s is a file, and this output is a folder; a single file's name ends in .safetensors or .gguf", t.Dir)
 	}
 	for _, place := range j.Model.places {
-		if folder, err := fs.Stat(place.Folder, "."); err == nil && place.IsModel() && os.SameFile(folder, info) {
-			return fmt.Errorf("the output %s is the input's own folder, which is never changed; give -o another", t.Dir)
+		if folder, err := fs.Stat(place.Folder, "."); err == nil && place.HasCompanions() && os.SameFile(folder, info) {
+			return fmt.Errorf("the output %s is the input's own folder, which is never changed; give -o another, or a file such as %s",
+				t.Dir, output.Join(t.Dir, "model.safetensors"))
 		}
 	}
 	return nil
 }
 
 // staleFiles lists the weights of an earlier output that this one would not
-// overwrite, any index first. It also clears up after a killed run.
+// overwrite. It also clears up after a killed run.
 func (j *Job) staleFiles(t *target, out Output) ([]string, error) {
 	if out.owns == nil {
 		return nil, nil
@@ -214,11 +221,7 @@ func (j *Job) staleFiles(t *target, out Output) ([]string, error) {
 	}
 	var stale []string
 	for _, entry := range entries {
-		if name := entry.Name(); !out.owns(name) || planned[name] {
-			continue
-		} else if strings.HasSuffix(name, ".json") {
-			stale = slices.Insert(stale, 0, name)
-		} else {
+		if name := entry.Name(); out.owns(name) && !planned[name] {
 			stale = append(stale, name)
 		}
 	}

@@ -36,7 +36,7 @@ func (pickleReader) Read(ctx context.Context, in Input) (*Model, error) {
 		o.log.Warnf("%s names %s, which could do harm if it were loaded in Python; nothing was run, and `decant scan` shows more",
 			words.Escape(in.name), words.List(dangerous))
 	}
-	if checkpoint.Key != "" && o.Selection.Key == "" && len(checkpoint.LeftOut) > 0 {
+	if len(checkpoint.LeftOut) > 0 {
 		o.log.Notef("taking %s, and leaving out %s; --key . takes everything", words.Escape(checkpoint.Key), words.List(checkpoint.LeftOut))
 	}
 	check := func(ctx context.Context) error { return o.inFile(in.name, checkpoint.Check(ctx)) }

@@ -19,9 +19,9 @@ var ErrAppeared = errors.New("something else wrote it in the meantime")
 type journal struct{ New, Old []string }
 
 func (d *Draft) stage() string          { return d.lockPath + ".d" }
-func (d *Draft) journalPath() string    { return filepath.Join(d.stage(), "journal") }
-func (d *Draft) stagedNew(i int) string { return filepath.Join(d.stage(), "new"+strconv.Itoa(i)) }
-func (d *Draft) stagedOld(i int) string { return filepath.Join(d.stage(), "old"+strconv.Itoa(i)) }
+func (d *Draft) journalPath() string    { return Join(d.stage(), "journal") }
+func (d *Draft) stagedNew(i int) string { return Join(d.stage(), "new"+strconv.Itoa(i)) }
+func (d *Draft) stagedOld(i int) string { return Join(d.stage(), "old"+strconv.Itoa(i)) }
 
 // Flush completes the files under their temporary names. After it, little is
 // left that can fail or take time.
@@ -40,15 +40,11 @@ func (d *Draft) Commit() error {
 		return err
 	}
 	j := journal{Old: d.Replace}
-	replaced := make(map[string]bool, len(d.Replace))
-	for _, name := range d.Replace {
-		replaced[name] = true
-	}
 	for _, entry := range d.Files {
-		if !replaced[entry.Name] && exists(d.final(entry.Name)) {
-			return fmt.Errorf("%s: %w", d.final(entry.Name), ErrAppeared)
-		}
 		j.New = append(j.New, entry.Name)
+	}
+	if err := d.checkNoneAppeared(j); err != nil {
+		return err
 	}
 	if d.staged {
 		if err := d.swap(j); err != nil {
@@ -62,6 +58,36 @@ func (d *Draft) Commit() error {
 	}
 	if d.Sync {
 		syncDir(d.Dir)
+		for _, dir := range d.madeDirs {
+			syncDir(dir)
+			syncDir(filepath.Dir(filepath.Clean(dir)))
+		}
+	}
+	return nil
+}
+
+// checkNoneAppeared catches a run that came and went between our plan and our lock.
+func (d *Draft) checkNoneAppeared(j journal) error {
+	suspects := slices.Clone(j.New)
+	if d.Owns != nil {
+		entries, err := os.ReadDir(d.Dir)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if d.Owns(entry.Name()) {
+				suspects = append(suspects, entry.Name())
+			}
+		}
+	}
+	expected := make(map[string]bool, len(j.Old))
+	for _, name := range j.Old {
+		expected[name] = true
+	}
+	for _, name := range suspects {
+		if !expected[name] && exists(d.final(name)) {
+			return fmt.Errorf("%s: %w", d.final(name), ErrAppeared)
+		}
 	}
 	return nil
 }

@@ -92,7 +92,7 @@ func Recover(dir, name, share string, entries []fs.DirEntry) (changed bool, err 
 		if !ours || entry.IsDir() || rest != "" && !isShare || other != share && other != "" && share != "" {
 			continue
 		}
-		d := &Draft{Target: Target{Dir: dir, Name: name}, disk: realDisk, lockPath: filepath.Join(dir, entry.Name())}
+		d := &Draft{Target: Target{Dir: dir, Name: name}, disk: realDisk, lockPath: Join(dir, entry.Name())}
 		if err := errors.Join(d.takeLock(), d.Close()); err != nil {
 			return changed, err
 		}

@@ -33,7 +33,10 @@ type Target struct {
 	Files []Entry
 	// Replace lists the existing files that must go, the index first.
 	Replace []string
-	Sync    bool
+	// Owns, if not nil, recognizes the files in Dir that could be taken for
+	// part of this output. None but those in Replace may be there.
+	Owns func(name string) bool
+	Sync bool
 }
 
 // An Entry is a file to be written.
@@ -112,7 +115,7 @@ func (d *Draft) Close() (err error) {
 	return err
 }
 
-func (d *Draft) final(name string) string { return filepath.Join(d.Dir, name) }
+func (d *Draft) final(name string) string { return Join(d.Dir, name) }
 
 func lockPath(dir, name, share string) string {
 	const longest = 200 // leaves room for the marks in a name of 255 bytes
@@ -122,7 +125,15 @@ func lockPath(dir, name, share string) string {
 	if share != "" {
 		share = "-" + share
 	}
-	return filepath.Join(dir, "."+strings.TrimPrefix(name+TempMark, ".")+share)
+	return Join(dir, "."+strings.TrimPrefix(name+TempMark, ".")+share)
+}
+
+// Join is filepath.Join, except that ".." after a link keeps its meaning.
+func Join(dir, name string) string {
+	if strings.Contains(dir, "..") && name != "" && name != "." {
+		return strings.TrimRight(dir, `/`+string(filepath.Separator)) + string(filepath.Separator) + name
+	}
+	return filepath.Join(dir, name)
 }
 
 // makeDirs is os.MkdirAll, remembering what it made.

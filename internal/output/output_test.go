@@ -180,6 +180,18 @@ func TestRemainsDoNotLeakIntoTheNextOutput(t *testing.T) {
 	}
 }
 
+func TestShardsThatAppearedAreNotMixedIn(t *testing.T) {
+	root, target := scenarios["shards over other shards"].setUp(t)
+	target.Replace, target.Owns = []string{"index"}, func(name string) bool { return strings.Contains(name, "-of-") }
+	d, err := Begin(target)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(fill(d), d.Close()); !errors.Is(err, ErrAppeared) || contents(t, root)["index"] != "old" {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTwoRunsAtOneTarget(t *testing.T) {
 	dir := t.TempDir()
 	share := Target{Dir: dir, Share: "1of2", Files: []Entry{{"a", 3}}}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -145,6 +146,16 @@ func (p *Place) Commit() string {
 func (p *Place) Has(name string) bool {
 	_, err := fs.Stat(p.Folder, name)
 	return err == nil
+}
+
+// Holds reports whether a file, under whatever name or link, is the place
+// itself or the weights of its folder.
+func (p *Place) Holds(info fs.FileInfo) bool {
+	weights, _ := p.Weights() // a place with none holds none
+	return slices.ContainsFunc(weights.Files, func(name string) bool {
+		own, err := fs.Stat(p.Folder, name)
+		return err == nil && os.SameFile(own, info)
+	})
 }
 
 // WasRead reports whether a file, under whatever name or link, is one that was
