@@ -31,7 +31,7 @@ func fitMLX(m simd.Machine, bits int) *simd.Func {
 	steps := edge.Div(scale).Round()
 	scale = steps.Zero().Choose(scale, edge.Div(steps))
 	f.Comment("Min and Max may lose a NaN, which the peak keeps.")
-	f.Array("scales", 1).At(first).Set(peak.Equal(peak).Choose(scale, peak))
+	f.Array("scales", 1).At(first).Set(peak.IsNumber().Choose(scale, peak))
 	f.Array("biases", 1).At(first).Set(steps.Zero().Choose(f.Float(0), edge))
 	return f
 }

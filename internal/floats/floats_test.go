@@ -27,8 +27,9 @@ func bitsOf(values []float32) (data []byte) {
 // everyPattern returns all the values of an 8- or 16-bit type in order, and their count.
 func everyPattern(t tensor.DType) (data []byte, n int) {
 	size := t.Size(1)
-	for n = 0; n < 1<<(8*size); n++ {
-		data = append(data, []byte{byte(n), byte(n >> 8)}[:size]...)
+	n = 1 << (8 * size)
+	for i := range n {
+		data = append(data, []byte{byte(i), byte(i >> 8)}[:size]...)
 	}
 	return data, n
 }

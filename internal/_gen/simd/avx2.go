@@ -3,6 +3,7 @@ package simd
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
@@ -49,11 +50,11 @@ func (a *avx2) function(f *Func) {
 	a.f, a.registers = f, map[register]reg.Register{}
 	a.Function(f.Name)
 	a.Attributes(attr.NOSPLIT)
-	params := "" // avo need not know the types, only that each is a word.
+	var params []string // avo need not know the types, only that each is a word.
 	for n := range f.Params {
-		params += f.paramName(n) + " uintptr,"
+		params = append(params, f.paramName(n))
 	}
-	a.SignatureExpr("func(" + params + ")")
+	a.SignatureExpr("func(" + strings.Join(params, ", ") + " uintptr)")
 	for _, in := range f.code {
 		if in.op >= param {
 			a.control(in)

@@ -101,6 +101,9 @@ func (v Vec) Equal(w Vec) Vec { return apply(equal, 0, v, w) }
 func (v Vec) Positive() Vec   { return v.f.Float(0).Less(v) }
 func (v Vec) Zero() Vec       { return v.Equal(v.f.Float(0)) }
 
+// IsNumber is the mask of the lanes that are not NaN.
+func (v Vec) IsNumber() Vec { return apply(equal, 0, v, v) }
+
 // Choose gives yes in the lanes of the mask v, and no in the others.
 func (v Vec) Choose(yes, no Vec) Vec { return apply(choose, 0, v, yes, no) }
 

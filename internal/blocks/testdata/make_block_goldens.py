@@ -8,6 +8,7 @@ The library must be that of llama.cpp b9222 for x86-64. Needs numpy.
 import ctypes
 import hashlib
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ def make_rows(rng: np.random.Generator) -> Floats:
     def normal() -> NDArray[np.float64]:
         return rng.normal(0, 0.02, COLUMNS)
 
-    def each(run: int, choices: list[float]) -> NDArray[np.float64]:
+    def each(run: int, choices: Sequence[float]) -> NDArray[np.float64]:
         return np.repeat(rng.choice(choices, COLUMNS // run), run)
 
     ulps = rng.integers(0, 3, COLUMNS)
