@@ -80,6 +80,15 @@ func impliedFrame(config *settings, class class, ids map[role]int) *frame {
 	return f
 }
 
+// checkAddSetting warns where add_bos_token or add_eos_token, which transformers 4 obeyed, contradicts tokenizer.json.
+func (t *tokenizer) checkAddSetting(r role, setting *bool, ids []int) {
+	if setting != nil && *setting != (len(ids) > 0) {
+		t.warn("tokenizer_config.json has add_%[1]s_token=%[2]t but tokenizer.json does the opposite, and is followed, "+
+			"as in transformers 5; to overrule it, run llama.cpp with --override-kv tokenizer.ggml.add_%[1]s_token=bool:%[2]t",
+			r, *setting)
+	}
+}
+
 // applyFrame expresses the frame in llama.cpp's terms: it can put BOS before a text, EOS after it, and SEP
 // after that in a pair.
 func (t *tokenizer) applyFrame(s *specials, f *frame) {

@@ -87,9 +87,9 @@ func (t *tokenizer) assignRoles(config *settings, opts Options) *specials {
 	f := t.frame
 	if f == nil || class.after != "" && len(f.after) == 0 {
 		f = impliedFrame(config, class, s.ids)
-	} else if len(f.before) == 0 && valueOr(config.AddBOS, false) {
-		t.warn("tokenizer_config.json asks for a BOS token but tokenizer.json adds none, so transformers 5 adds none " +
-			"and neither will llama.cpp; to add it, run with --override-kv tokenizer.ggml.add_bos_token=bool:true")
+	} else {
+		t.checkAddSetting(bos, config.AddBOS, f.before)
+		t.checkAddSetting(eos, config.AddEOS, f.after)
 	}
 	t.applyFrame(s, f)
 	return s

@@ -36,7 +36,10 @@ func TestWhatGoesAroundAText(t *testing.T) {
 		want: keys{"add_eos_token": true, "eos_token_id": uint32(2), "add_sep_token": false},
 	}, {
 		name: "tokenizer.json overrules add_bos_token", files: files{"tokenizer_config.json": `{"add_bos_token": true}`},
-		want: keys{"add_bos_token": false}, warning: "--override-kv",
+		want: keys{"add_bos_token": false}, warning: "add_bos_token=bool:true",
+	}, {
+		name: "and add_eos_token", files: files{"tokenizer_config.json": `{"add_bos_token": false, "add_eos_token": true}`},
+		want: keys{"add_eos_token": false}, warning: "add_eos_token=bool:true",
 	}})
 }
 

@@ -68,7 +68,7 @@ func (t *tokenizer) cannotHonour(s *step) {
 	}
 }
 
-func (t *tokenizer) followByteLevelSteps(normalizers, splitters []*step) {
+func (t *tokenizer) followByteLevelSteps(normalizers, splitters []*step, config *settings) {
 	for _, s := range normalizers {
 		t.cannotHonour(s)
 	}
@@ -76,6 +76,9 @@ func (t *tokenizer) followByteLevelSteps(normalizers, splitters []*step) {
 	for _, s := range splitters {
 		t.splitter = append(t.splitter, s.describe())
 		t.spacePrefix = t.spacePrefix || s.isByteLevel() && valueOr(s.AddPrefixSpace, false)
+	}
+	if config.class.algorithm == byteLevelBPE { // these classes pass the setting on to ByteLevel
+		t.spacePrefix = valueOr(config.AddPrefixSpace, t.spacePrefix)
 	}
 }
 

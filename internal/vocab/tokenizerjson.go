@@ -142,7 +142,7 @@ func (d *definition) interpret(config *settings) error {
 		return fmt.Errorf("GGUF has no BPE that marks parts of words with %.40q", d.continuation+d.wordSuffix)
 	case slices.ContainsFunc(slices.Concat(preparation, d.decoder.flatten()), (*step).isByteLevel):
 		d.algorithm = byteLevelBPE
-		d.followByteLevelSteps(d.normalizer.flatten(), d.preTokenizer.flatten())
+		d.followByteLevelSteps(d.normalizer.flatten(), d.preTokenizer.flatten(), config)
 		return d.eachMerge(func(int, int) {})
 	default:
 		d.algorithm = characterBPE

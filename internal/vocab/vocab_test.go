@@ -201,6 +201,7 @@ func TestSettingsThatLlamaCppLacks(t *testing.T) {
 		{name: "NFKC", files: files{"tokenizer.json": bpe(`, "normalizer": {"type": "NFKC"}`)}, warning: "NFKC"},
 		{name: "NFC", files: files{"tokenizer.json": bpe(`, "normalizer": {"type": "NFC"}`)}},
 		{name: "prefix", files: files{"tokenizer.json": bpe(`, "pre_tokenizer": {"add_prefix_space": true}`)}, warning: "add_prefix_space"},
+		{name: "prefix by class", files: files{"tokenizer_config.json": `{"add_prefix_space": true}`}, opts: Options{ModelType: "gpt2"}, warning: "add_prefix_space"},
 		{name: "whole words", files: files{"tokenizer.json": bpe(`, "model": {"ignore_merges": true}`)}, warning: "ignore_merges"},
 	})
 }
