@@ -139,16 +139,21 @@ def test_a_pickle_is_converted_and_verified(decant, folder, weights_size, tmp_pa
 
 
 @pytest.mark.parametrize(
-    "command, name", [("inspect", "model.safetensors"), ("inspect", "pytorch_model.bin"), ("scan", "pytorch_model.bin")]
+    "command, name, most_bytes, most_requests",
+    [
+        ("inspect", "model.safetensors", 200_000, 15),
+        ("inspect", "pytorch_model.bin", 200_000, 15),
+        ("scan", "pytorch_model.bin", 2_000_000, 60),  # it looks at the start of each of a hundred members
+    ],
 )
-def test_looking_fetches_little(decant, folder, weights_size, tmp_path, command, name):
+def test_looking_fetches_little(decant, folder, tmp_path, command, name, most_bytes, most_requests):
     with Hub(folder) as hub:
         remote = decant(command, "--json", f"{SOURCE}/{name}", env=hub.environment(tmp_path)).stdout
     local = decant(command, "--json", folder / name).stdout
     remote, local = json.loads(remote.replace(SOURCE, str(folder))), json.loads(local)
     assert {key: remote[key] for key in local} == local
-    assert hub.sent() < 0.01 * weights_size
-    assert len(hub.log) < 20
+    assert hub.sent() < most_bytes
+    assert len(hub.log) < most_requests
 
 
 @pytest.mark.parametrize(

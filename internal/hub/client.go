@@ -1,7 +1,6 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,14 +13,11 @@ import (
 // flight to hide their latency, each long enough to be worth its round trip.
 const (
 	Workers  = 8
-	RunBytes = 4 << 20
+	RunBytes = 2 << 20
 )
 
 // Options configure a [Client] beyond what the environment says.
 type Options struct {
-	// UserAgent is sent with every request. The default is "decant".
-	UserAgent string
-
 	// Warn, if not nil, is told of long waits and of fallbacks. It may be
 	// called from several goroutines at once.
 	Warn func(message string)
@@ -47,7 +43,6 @@ func NewClient(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options.UserAgent = cmp.Or(options.UserAgent, "decant")
 	// HTTP/2 would put every range on one connection, and buffer megabytes for each.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)

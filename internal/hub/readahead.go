@@ -3,6 +3,8 @@ package hub
 import (
 	"slices"
 	"sync"
+
+	"github.com/decant/decant/internal/scratch"
 )
 
 const (
@@ -36,9 +38,19 @@ type span struct {
 	window int64 // what it would have held but for the file's end or the next span
 	data   []byte
 	fetch  func() error // fills data the first time that it is called
+
+	// data is on loan, since garbage of this size would double the heap.
+	loan  *scratch.Buffer
+	users int // its readers, and the cache while it is there
 }
 
 func (s *span) end() int64 { return s.start + int64(len(s.data)) }
+
+func (s *span) release() {
+	if s.users--; s.users == 0 {
+		s.loan.Release()
+	}
+}
 
 func (c *readAhead) read(file *remote, p []byte, off int64) error {
 	for len(p) > 0 {
@@ -46,18 +58,20 @@ func (c *readAhead) read(file *remote, p []byte, off int64) error {
 		if s == nil {
 			return file.fetch(p, off)
 		}
-		if err := s.fetch(); err != nil {
-			c.drop(s)
+		err := s.fetch()
+		if err == nil {
+			n := copy(p, s.data[off-s.start:])
+			p, off = p[n:], off+int64(n)
+		}
+		if c.done(s, err != nil); err != nil {
 			return err
 		}
-		n := copy(p, s.data[off-s.start:])
-		p, off = p[n:], off+int64(n)
 	}
 	return nil
 }
 
-// spanFor finds or adds the span that holds the byte at off. It returns nil if
-// there is none, and the read is large enough to do without.
+// spanFor finds or adds the span that holds the byte at off, to be given back
+// with done. It returns nil if there is none and the read is large enough to do without.
 func (c *readAhead) spanFor(file *remote, off, length int64) *span {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -69,6 +83,7 @@ func (c *readAhead) spanFor(file *remote, off, length int64) *span {
 			limit = min(limit, s.start)
 		case off < s.end():
 			c.spans = append(slices.Delete(c.spans, i, i+1), s)
+			s.users++
 			return s
 		case off <= s.end()+maxGap:
 			window = max(window, min(s.window*growth, maxWindow))
@@ -79,25 +94,31 @@ func (c *readAhead) spanFor(file *remote, off, length int64) *span {
 	}
 
 	window = max(window, length)
-	s := &span{file: file, start: off, window: window, data: make([]byte, min(window, limit-off))}
+	s := &span{file: file, start: off, window: window, users: 2}
+	s.data, s.loan = scratch.Bytes(min(window, limit-off))
 	s.fetch = sync.OnceValue(func() error { return file.fetch(s.data, s.start) })
 	c.spans = append(c.spans, s)
-	c.held += len(s.data)
+	c.held += cap(s.data)
 	for c.held > maxHeld || len(c.spans) > maxSpans {
 		c.remove(0)
 	}
 	return s
 }
 
-func (c *readAhead) drop(s *span) {
+// done ends one read of s. A span that failed is forgotten, so that the next read tries again.
+func (c *readAhead) done(s *span, failed bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if i := slices.Index(c.spans, s); i >= 0 {
-		c.remove(i)
+	if failed {
+		if i := slices.Index(c.spans, s); i >= 0 {
+			c.remove(i)
+		}
 	}
+	s.release()
 }
 
 func (c *readAhead) remove(i int) {
-	c.held -= len(c.spans[i].data)
+	c.held -= cap(c.spans[i].data)
+	c.spans[i].release()
 	c.spans = slices.Delete(c.spans, i, i+1)
 }

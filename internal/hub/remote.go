@@ -3,11 +3,8 @@ package hub
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 )
@@ -15,8 +12,6 @@ import (
 // A file of this size takes so few requests that finding its address first
 // would not pay, and this much of a body may be read just to get past it.
 const smallFile = 1 << 20
-
-var contentRange = regexp.MustCompile(`^bytes (\d{1,18})-(\d{1,18})/(\d{1,18}|\*)$`)
 
 // errRangeIgnored says that the bytes wanted are far into an answer that holds the whole file.
 var errRangeIgnored = errors.New("the server ignores Range")
@@ -163,80 +158,3 @@ func (r *remote) checkCommit(response *http.Response) error {
 	}
 	return nil
 }
-
-// accept checks that a response is a part of the listed file, and finds which.
-func (r *remote) accept(response *http.Response, from int64) (*answer, error) {
-	host := response.Request.URL.Host
-	a := &answer{body: response.Body, host: host, end: r.size}
-	size := response.ContentLength
-	if text := response.Header.Get("Content-Range"); text != "" || response.StatusCode != http.StatusOK {
-		var last int64
-		part := contentRange.FindStringSubmatch(text)
-		if part != nil {
-			a.next, _ = strconv.ParseInt(part[1], 10, 64)
-			last, _ = strconv.ParseInt(part[2], 10, 64)
-			a.end, size = last+1, -1
-			if part[3] != "*" {
-				size, _ = strconv.ParseInt(part[3], 10, 64)
-			}
-		}
-		if part == nil || a.next > from || last < from || response.ContentLength >= 0 && response.ContentLength != a.end-a.next {
-			return nil, fmt.Errorf("%s was asked for the bytes from %d, and answered %d with the range %.60q", host, from, response.StatusCode, text)
-		}
-	}
-	if encoding := response.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
-		return nil, fmt.Errorf("%s compressed its answer (%.20q), though asked not to", host, encoding)
-	}
-	if size >= 0 && size != r.size {
-		return nil, fmt.Errorf("%w: it has %d bytes, not %d", ErrChanged, size, r.size)
-	}
-	// A weak tag promises nothing about bytes.
-	if tag := response.Header.Get("ETag"); strings.HasPrefix(tag, `"`) {
-		if first, _ := r.tags.LoadOrStore(host, tag); first != tag {
-			return nil, fmt.Errorf("%w: its ETag went from %.80q to %.80q", ErrChanged, first, tag)
-		}
-	}
-	return a, r.checkCommit(response)
-}
-
-// An answer is a response body that holds bytes next..end of a file.
-type answer struct {
-	body      io.ReadCloser
-	host      string
-	next, end int64
-}
-
-// read fills p, which must not reach past the end.
-func (a *answer) read(p []byte) (int, error) {
-	n, err := io.ReadFull(a.body, p)
-	a.next += int64(n)
-	if err != nil {
-		return n, a.broken(err)
-	}
-	// Reading on finds the end, which frees the connection, or else a body
-	// that gave no length and is too long to be the file.
-	if a.next == a.end {
-		if extra, _ := io.CopyN(io.Discard, a.body, 1); extra > 0 {
-			return 0, fmt.Errorf("%w: it goes on past byte %d", ErrChanged, a.end)
-		}
-	}
-	return n, nil
-}
-
-func (a *answer) skipTo(off int64) error {
-	n, err := io.CopyN(io.Discard, a.body, off-a.next)
-	a.next += n
-	if err != nil {
-		return a.broken(err)
-	}
-	return nil
-}
-
-func (a *answer) broken(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return &networkError{host: a.host, cause: fmt.Errorf("the answer broke off at byte %d", a.next)}
-	}
-	return err
-}
-
-func (a *answer) close() { a.body.Close() }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -173,6 +174,17 @@ func TestFailuresEndAndAreNotRemembered(t *testing.T) {
 		"answered 206 with the range": func(_ int, _ http.ResponseWriter, r *http.Request) bool {
 			r.Header.Set("Range", "bytes=101-50000")
 			return false
+		},
+		"answered with a web page": func(_ int, rw http.ResponseWriter, _ *http.Request) bool {
+			fmt.Fprint(rw, strings.Repeat("<html>Sign in", firstWindow))
+			return true
+		},
+		"it ends at byte 500": func(n int, rw http.ResponseWriter, _ *http.Request) bool {
+			if n == 1 {
+				fmt.Fprint(rw, strings.Repeat("busy ", 100))
+				_ = http.NewResponseController(rw).Flush()
+			}
+			return n == 1
 		},
 		"compressed its answer": func(_ int, rw http.ResponseWriter, _ *http.Request) bool {
 			rw.Header().Set("Content-Encoding", "gzip")

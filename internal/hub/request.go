@@ -53,7 +53,7 @@ func (c *Client) send(ctx context.Context, method string, u *url.URL, header htt
 		return nil, fmt.Errorf("the hub redirects to the scheme %.20q, which is not HTTP", u.Scheme)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	request := (&http.Request{Method: method, URL: u, Header: http.Header{"User-Agent": {c.options.UserAgent}}}).WithContext(ctx)
+	request := (&http.Request{Method: method, URL: u, Header: http.Header{"User-Agent": {"decant"}}}).WithContext(ctx)
 	maps.Copy(request.Header, header)
 	if c.isHub(u) {
 		if user := c.endpoint.User; user != nil {
