@@ -61,7 +61,7 @@ func (d *Dict) find(hashable any) (int, bool) {
 	return 0, false
 }
 
-const linearEntries = 8
+const linearEntries = 32 // the attributes of a torch module fit
 
 // setItems sets alternating keys and values.
 func (d *Decoder) setItems(dict *Dict, items []Value) {

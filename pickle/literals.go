@@ -90,6 +90,10 @@ func (d *Decoder) decimal(op byte) Value {
 
 // long reads n bytes of little-endian two's complement.
 func (d *Decoder) long(n uint64) Value {
+	if n <= 8 {
+		unused := 64 - 8*n
+		return int64(d.unsigned(int64(n))) << unused >> unused
+	}
 	if !d.holds(n) || !d.pay(4*rounded(sliceCost+int64(n))) {
 		return nil
 	}
