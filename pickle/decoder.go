@@ -14,11 +14,12 @@ type Decoder struct {
 
 	// err is the first failure of this Decode. The helpers below do no harm
 	// once it is set, so only the main loop has to look at it.
-	err   error
-	start int64 // of the current opcode
-	stack []Value
-	marks []int
-	memo  memo
+	err    error
+	start  int64 // of the current opcode
+	stack  []Value
+	marks  []int
+	memo   memo
+	shapes map[shape]*Tuple
 
 	frameEnd int64
 	frameErr error

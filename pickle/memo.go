@@ -1,6 +1,7 @@
 package pickle
 
-const pageSize = 256
+// With the allocator's header, a page is just under 4 KiB.
+const pageSize = 255
 
 // A memo holds the values that a pickle may refer to again. Picklers number
 // them consecutively, but nothing obliges a file to.
@@ -37,7 +38,7 @@ func (d *Decoder) put(index uint64) {
 		m.count++
 	}
 	page := index / pageSize
-	if page == uint64(len(m.pages)) && d.pay(pageSize*valueCost*5/4) {
+	if page == uint64(len(m.pages)) && d.pay((pageSize+4)*valueCost) {
 		m.pages = append(m.pages, new([pageSize]Value))
 	}
 	switch {

@@ -23,8 +23,36 @@ func (d *Decoder) pushAgain(v Value) {
 	d.push(v)
 }
 
+// A shape is a short tuple of integers. A checkpoint repeats a few of them for
+// every tensor, and tuples cannot change, so equal ones are shared.
+type shape struct {
+	length int
+	dims   [5]int64
+}
+
+const maxShapes = 1 << 10
+
+func shapeOf(items []Value) (s shape, ok bool) {
+	s.length, ok = len(items), len(items) <= len(s.dims)
+	for i := 0; ok && i < len(items); i++ {
+		s.dims[i], ok = items[i].(int64)
+	}
+	return s, ok
+}
+
 func (d *Decoder) pushTuple(items []Value) {
+	s, isShape := shapeOf(items)
+	if isShape && d.shapes[s] != nil {
+		d.push(d.shapes[s])
+		return
+	}
 	tuple := Tuple(d.keep(items))
+	if isShape && len(d.shapes) < maxShapes && d.pay(2*slotCost) {
+		if d.shapes == nil {
+			d.shapes = map[shape]*Tuple{}
+		}
+		d.shapes[s] = &tuple
+	}
 	d.pushNew(&tuple, sliceCost)
 }
 

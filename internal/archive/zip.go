@@ -87,6 +87,15 @@ func Open(r io.ReaderAt, size int64) (*Zip, error) {
 	return z, nil
 }
 
+// Appended reports whether a file ends with a zip archive, whatever it starts
+// with, and returns the place from which that archive counts its offsets.
+func Appended(r io.ReaderAt, size int64) (start int64, ok bool) {
+	dir, _ := (&Zip{r: r}).findDirectory(size)
+	start = dir.end - dir.size - dir.offset
+	magic := make([]byte, len(entryMagic))
+	return start, start >= 0 && dir.size > 0 && lazy.ReadFull(r, magic, start+dir.offset) == nil && string(magic) == entryMagic
+}
+
 // Find returns the member of this name, or nil. It fails if there are two.
 func (z *Zip) Find(name string) (*Member, error) {
 	m := z.byName[strings.ToLower(name)]
@@ -108,7 +117,10 @@ func (z *Zip) odd(format string, args ...any) {
 	}
 }
 
-type directory struct{ count, size, offset int64 }
+type directory struct {
+	count, size, offset int64
+	end                 int64 // where the end records start
+}
 
 // clamp keeps a claimed size so small that sums of a few cannot overflow.
 func clamp(n uint64) int64 { return int64(min(n, 1<<60)) }
@@ -127,23 +139,22 @@ func (z *Zip) findDirectory(size int64) (directory, error) {
 	if extra := len(end) - endSize - int(le.Uint16(end[20:])); extra > 0 {
 		z.odd("%d bytes follow the end of the archive", extra)
 	}
-	dir := directory{int64(le.Uint16(end[10:])), int64(le.Uint32(end[12:])), int64(le.Uint32(end[16:]))}
+	dir := directory{int64(le.Uint16(end[10:])), int64(le.Uint32(end[12:])), int64(le.Uint32(end[16:])), tailOffset + int64(at)}
 
 	if at >= end64Size+locatorSize && bytes.HasPrefix(tail[at-locatorSize:], []byte(locatorMagic)) {
-		located := clamp(le.Uint64(tail[at-locatorSize+8:]))
+		located, short := clamp(le.Uint64(tail[at-locatorSize+8:])), dir
 		at -= end64Size + locatorSize
 		end = tail[at:]
-		if !bytes.HasPrefix(end, []byte(end64Magic)) || located != tailOffset+int64(at) {
+		dir = directory{clamp(le.Uint64(end[32:])), clamp(le.Uint64(end[40:])), clamp(le.Uint64(end[48:])), tailOffset + int64(at)}
+		if !bytes.HasPrefix(end, []byte(end64Magic)) || located != dir.end {
 			return dir, ErrMisplaced
 		}
-		short := dir
-		dir = directory{clamp(le.Uint64(end[32:])), clamp(le.Uint64(end[40:])), clamp(le.Uint64(end[48:]))}
 		if short.offset != dir.offset && short.offset != math.MaxUint32 && dir.offset < math.MaxUint32 {
 			z.odd("its two end records point to different indexes")
 		}
 	}
 	switch {
-	case dir.offset+dir.size != tailOffset+int64(at):
+	case dir.offset+dir.size != dir.end:
 		return dir, ErrMisplaced
 	case dir.count > maxMembers || dir.size > maxDirectory:
 		return dir, fmt.Errorf("the zip archive lists %d members in %d bytes: the limits are %d members and %d MiB",
@@ -233,7 +244,7 @@ func baseName(name []byte) string {
 func (z *Zip) add(m *Member) {
 	z.Members = append(z.Members, m)
 	z.hasCRCs = z.hasCRCs || m.crc != 0
-	z.footprint += 200 + 2*int64(len(m.Name))
+	z.footprint += 180 + 2*int64(len(m.Name))
 	folded := strings.ToLower(m.Name)
 	if first := z.byName[folded]; first != nil {
 		first.repeated = true

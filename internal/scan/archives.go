@@ -3,6 +3,7 @@ package scan
 import (
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"strings"
 
@@ -36,10 +37,10 @@ func expectationOf(name string) expectation {
 func (s *scanner) zip(p part) {
 	z, err := archive.Open(p.data, p.size)
 	if !s.check(p.place, err) {
-		if errors.Is(err, archive.ErrMisplaced) {
-			s.finding(p.place, "readers could take different indexes for that of the zip archive")
-		}
 		s.salvage(p)
+		if errors.Is(err, archive.ErrMisplaced) {
+			s.appended(p)
+		}
 		return
 	}
 	defer z.Close()
@@ -62,6 +63,17 @@ func (s *scanner) zip(p part) {
 	if s.report.Pickles > before {
 		s.code(p, z)
 	}
+}
+
+// appended scans a zip archive at the end of p. Readers that go by the first
+// bytes of a file do not see it, and those that go by the last see nothing else.
+func (s *scanner) appended(p part) {
+	start, ok := archive.Appended(p.data, p.size)
+	if !ok || p.depth > maxNesting {
+		return
+	}
+	s.ambiguous(p, "it follows other data")
+	s.zip(p.inner("the archive at the end", io.NewSectionReader(p.data, start, p.size-start), p.size-start, anything))
 }
 
 func (s *scanner) ambiguous(p part, how string) {

@@ -37,7 +37,10 @@ func File(ctx context.Context, r io.ReaderAt, size int64) (*Report, error) {
 		seen:      map[pickle.Value]expectation{},
 	}
 	source := &watched{r: r, size: size}
-	s.report.Container = s.scan(part{data: source, size: size, expect: anything})
+	whole := part{data: source, size: size, expect: anything}
+	if s.report.Container = s.scan(whole); s.report.Container == "" {
+		s.appended(whole)
+	}
 	if err := source.err.Load(); err != nil {
 		return nil, *err
 	}

@@ -269,7 +269,9 @@ func (l lister) moduleAttributes(attributes *pickle.Dict) {
 	registries := []string{"_parameters", "_buffers", "_modules"}
 	for _, registry := range registries {
 		value, _ := attributes.Get(registry)
-		if l.depth++; l.check(l.budget.Descend(l.depth)) {
+		if l.depth++; l.isTensor(value) {
+			l.named(registry, value, member)
+		} else if l.check(l.budget.Descend(l.depth)) {
 			l.children(value, func(c child) {
 				if registry == "_buffers" && transient[c.name()] {
 					c.role = loose

@@ -33,6 +33,8 @@ type unsupported struct{ error }
 
 func unsupportedf(format string, args ...any) error { return unsupported{fmt.Errorf(format, args...)} }
 
+var errChanged = unsupportedf("the pickle changes it after making it, in a way that only Python could follow")
+
 func at(values []pickle.Value, i int) pickle.Value {
 	if i < len(values) {
 		return values[i]
@@ -184,8 +186,18 @@ func (f *file) rebuildCall(o *pickle.Object, callee pickle.Value, args []pickle.
 		return t, unsupportedf("it is wrapped more than %d times", maxWrappers)
 	}
 	r := recipeOf(callee)
-	if len(o.States()) > 0 && r != numpyRecipe && r != parameterRecipe || len(o.Items())+o.Entries().Len() > 0 {
-		return t, unsupportedf("the pickle changes it after making it, in a way that only Python could follow")
+	state, _ := python.Sequence(lastState(o))
+	switch {
+	case len(o.Items())+o.Entries().Len() > 0:
+		return t, errChanged
+	case len(o.States()) == 0, r == numpyRecipe, r == unknownRecipe && len(state) != 4:
+	case r == parameterRecipe && len(state) == 3: // only about gradients
+	case r == parameterRecipe && len(state) == 5:
+		args = state // before 0.4, a Variable had its tensor in its state
+	case container.TensorClass(python.NameOf(callee)) != nil:
+		r, args = stridedRecipe, state // and so did the earliest tensors
+	default:
+		return t, errChanged
 	}
 	switch r {
 	case stridedRecipe:
@@ -197,12 +209,6 @@ func (f *file) rebuildCall(o *pickle.Object, callee pickle.Value, args []pickle.
 		}
 		return f.strided(args, dtype, at(args, 7))
 	case parameterRecipe:
-		// Before 0.4, the tensor came first in the state.
-		if states := o.States(); len(states) > 0 {
-			if state, ok := python.Sequence(states[len(states)-1]); ok {
-				args = state
-			}
-		}
 		return f.rebuild(at(args, 0), depth)
 	case subclassRecipe:
 		inner, _ := python.Sequence(at(args, 2))

@@ -54,6 +54,7 @@ type Checkpoint struct {
 	Tensors []tensor.Tensor
 
 	// LeftOut are the paths, from the root, of other things that hold tensors.
+	// A part of the file that has no path is described in brackets.
 	LeftOut []string
 
 	// Values are the first thousand things without tensors, such as an epoch
@@ -145,7 +146,7 @@ type file struct {
 
 	container.Contents
 	later      []pickle.Value // the pickles that follow Root
-	unread     int64          // bytes after those
+	unread     []string       // descriptions of parts that may hold tensors, and have no path
 	nested     map[*pickle.Object]nestedStorage
 	nestedRoom int64 // how many more bytes of nested files there can be
 
@@ -173,9 +174,7 @@ func (f *file) read(ctx context.Context, r io.ReaderAt, size int64) (*Checkpoint
 	if err := w.walk(); err != nil {
 		return nil, err
 	}
-	if f.unread > 0 {
-		c.LeftOut = append(c.LeftOut, fmt.Sprintf("(the last %d bytes of the file, which are not a pickle)", f.unread))
-	}
+	c.LeftOut = append(c.LeftOut, f.unread...)
 	if c.Tensors, err = f.rebuildAll(w.found); err != nil {
 		return nil, err
 	}
@@ -245,7 +244,7 @@ func (f *file) readRest(r io.ReaderAt, size int64) error {
 		case container.IsMagic(root), container.SniffArchive(head) != container.Other:
 			return fmt.Errorf("a second checkpoint starts at byte %d; split the file there and convert each part", start)
 		case !container.HasProtocol(head) && (errors.Is(err, pickle.ErrMalformed) || errors.Is(err, pickle.ErrTruncated)):
-			f.unread = size - start
+			f.unread = append(f.unread, fmt.Sprintf("(the last %d bytes of the file, which are not a pickle)", size-start))
 			return nil
 		}
 		if err := cmp.Or(err, f.budget.Step(256), f.budget.Allocate(1024)); err != nil {

@@ -77,6 +77,8 @@ func TestNames(t *testing.T) {
 		{"only a key", "}" + w + "Ns", "", "#key0!", ""},
 		{"a bare storage", pt.Storage("Float", "0", 4), "", "tensor", ""},
 		{"a Parameter of torch 0.3", pt.Global("torch.nn.parameter.Parameter") + ")\x81" + pt.Tuple(w, "NN\x88\x89") + "b", "", "tensor", ""},
+		{"a tensor of torch 0.1", pt.Call("torch.FloatTensor") + pt.Tuple(pt.Storage("Float", "0", 4), "K\x00", pt.Ints(4), pt.Ints(1)) + "b", "", "tensor", ""},
+		{"an empty storage that was not zipped", pt.View(pt.Storage("Float", "9", 0), 0, pt.Ints(0), pt.Ints(1)), "", "tensor", ""},
 		{"an attribute of a tensor", pt.Dict("p", pt.Call("torch._utils._rebuild_parameter_with_state", w, "\x88N", one)), "", "p", "p.w"},
 		{"a list in itself", "]q\x00" + w + "ah\x00a", "", "0", ""},
 		{"a cycle entered twice", "]q\x00]q\x01h\x00aa" + w + "a" + "h\x01\x86", "", "0.1 1.0.1", ""},
@@ -130,7 +132,7 @@ func TestRefusals(t *testing.T) {
 		{"a sparse index too far", pt.Checkpoint(sparse("coo", longs(pt.Ints(1, 1), pt.Ints(1, 1)), value, pt.Ints(5)), indices), "outside"},
 		{"falling row starts", pt.Checkpoint(sparse("csr", longs(pt.Ints(2), pt.Ints(1)), longs(pt.Ints(1), pt.Ints(1)), value, pt.Ints(1, 9)), indices), "do not rise"},
 		{"a storage of terabytes", pt.Stream(pt.Vector(1<<40), four), "declares"},
-		{"2^60 names", pt.Checkpoint(w+strings.Repeat("2\x86", 60), four), "exceeds a limit"},
+		{"2^60 names", pt.Checkpoint(w+strings.Repeat("2\x86", 60), four), "more than 500000 tensors"},
 		{"deep nesting", pt.Checkpoint(w+strings.Repeat("\x85", 20_000), four), "deep"},
 	} {
 		if err := readEverything(t, c.data); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -15,8 +15,8 @@ const (
 	maxValues    = 1000
 	maxValueText = 400
 
-	// What a name costs in memory beside its text, up to its tensor.Tensor.
-	nameCost = 448
+	maxTensors = 500_000
+	nameCost   = 192 // in memory, beside its text
 )
 
 var defaultKeys = []string{"state_dict", "model_state_dict", "model", "module"}
@@ -93,7 +93,7 @@ func (w *walker) walk() error {
 		w.seek(w.Root, key)
 	}
 	w.reportAsides()
-	if w.err == nil && w.checkpoint.Key != "" && len(w.found) == 0 && w.Key != "" {
+	if w.err == nil && w.checkpoint.Key != "" && len(w.found) == 0 {
 		return w.absentKey()
 	}
 	return w.err
@@ -187,7 +187,7 @@ func (w *walker) collect(v pickle.Value) {
 			w.within(c.name(), func() { w.collect(c.value) })
 		default:
 			w.within(c.name(), func() {
-				if w.pay(nameCost + int64(len(w.path))) {
+				if w.pay(2*nameCost + int64(len(w.path))) {
 					w.asides = append(w.asides, aside{string(w.path), w.cut, c, v})
 				}
 			})
@@ -202,7 +202,10 @@ func (w *walker) collect(v pickle.Value) {
 }
 
 func (w *walker) add(v pickle.Value, err error) {
-	if !w.step(32) || !w.pay(nameCost+int64(len(w.path))) {
+	if len(w.found) == maxTensors {
+		w.check(fmt.Errorf("%w: it gives names to more than %d tensors", pickle.ErrLimit, maxTensors))
+	}
+	if !w.pay(nameCost + int64(len(w.path))) {
 		return
 	}
 	name := "tensor"

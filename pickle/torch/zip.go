@@ -74,6 +74,10 @@ func (f *file) readZip(ctx context.Context, r io.ReaderAt, size int64) (kind str
 	}
 	if constants, _ := f.zip.Find(f.folder + "constants.pkl"); constants != nil {
 		f.code = map[string]map[string]*scriptClass{}
+		// Tracing and freezing move tensors from the module into its code.
+		if first, _ := f.zip.Find(f.folder + "constants/0"); first != nil {
+			f.unread = append(f.unread, "(the constants of the TorchScript code)")
+		}
 		return "torchscript", err
 	}
 	return "zip", err
@@ -133,6 +137,9 @@ func (f *file) zipStorage(ref container.Reference) (container.Storage, error) {
 	switch {
 	case err != nil:
 		return storage, err
+	case member == nil && ref.Len == 0: // some tools leave empty files out
+		storage.Data = strings.NewReader("")
+		return storage, nil
 	case member == nil:
 		return storage, fmt.Errorf("its storage %.200q is missing from the archive; download or copy the file again", name)
 	case member.Size < storage.Size:

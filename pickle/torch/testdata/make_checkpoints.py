@@ -204,7 +204,12 @@ def quantized() -> None:
     case("quantized.pt", saved(packed), packed, dequantize=True)
     case("quantized.pt", None, dict.fromkeys(packed, "floating-point type"))
     net = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(3, 2)))
-    layer = {"scale": torch.tensor(1.0), "zero_point": torch.tensor(0), "weight": net[0].weight(), "bias": net[0].bias()}
+    layer = {
+        "scale": torch.tensor(1.0),
+        "zero_point": torch.tensor(0),
+        "weight": net[0].weight(),
+        "bias": net[0].bias(),
+    }
     case("quantized-linear.pt", saved(net.state_dict()), under("0", layer), dequantize=True)
 
 
@@ -228,11 +233,13 @@ class Squared:
 
 def naming() -> None:
     net = Net()
-    buffer = io.BytesIO()
-    torch.jit.save(torch.jit.script(net), buffer)
-    # The debugging records hold the path of this script.
-    script = rezipped(buffer.getvalue(), lambda name, data: (name, b"\x80\x02)." if "debug" in name else data))
-    case("script.pt", script, net.state_dict(), "torchscript", left_out=["gain"])
+    for file, module, left_out in (
+        ("script.pt", torch.jit.script(net), "gain"),
+        ("traced.pt", torch.jit.trace(net, torch.ones(3)), "(the constants of the TorchScript code)"),
+    ):
+        # The debugging records hold the path of this script.
+        script = rezipped(module.save_to_buffer(), lambda name, data: (name, b")." if "debug" in name else data))
+        case(file, script, net.state_dict(), "torchscript", left_out=[left_out])
     net.again, net.rnn = net.body, nn.GRU(1, 1)
     net.register_buffer("cache", torch.randn(2), persistent=False)
     case("module.pt", saved(net), net.state_dict(), left_out=["cache", "gain"], ties=["again.0.bias", "body.0.bias"])
