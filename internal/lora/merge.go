@@ -57,7 +57,7 @@ type merger struct {
 	factors factorCache
 }
 
-// Merge returns base with the adapter's changes. It reads no values.
+// Merge returns base with the adapter's changes, which are made as it is read.
 func (a *Adapter) Merge(base []tensor.Tensor, opts Options) (*Merged, error) {
 	m := &merger{Adapter: a, Options: opts, Merged: Merged{Tensors: slices.Clone(base)}, index: newIndex(base)}
 	m.conv1D = conv1DParents(base, m.index)

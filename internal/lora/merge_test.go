@@ -135,6 +135,7 @@ func firstValues(t *testing.T, merged *Merged, err error) map[string]float32 {
 func TestNamesAreFoundAcrossSpellings(t *testing.T) {
 	for module, weight := range map[string]string{
 		"base_model.model.transformer.h.0.fc":              "h.0.fc.weight",
+		"base_model.model.model.layers.0.q":                "model.language_model.layers.0.q.weight",
 		"base_model.model.layers.0.q":                      "model.layers.0.q.weight",
 		"_orig_mod.base_model.model.model.layers.0.q":      "model.layers.0.q.weight",
 		"base_model.model.model.language_model.layers.0.q": "language_model.model.layers.0.q.weight",
@@ -180,6 +181,19 @@ func TestTiesOfACheckpoint(t *testing.T) {
 		if got[base[0].Name] != test.embedding || got[base[1].Name] != test.head || merged.Untied != test.untied || merged.Tensors[1].Tie != "" {
 			t.Errorf("got %v and Untied %v, want %+v", got, merged.Untied, test)
 		}
+	}
+}
+
+func TestAHeadThatDiffersIsNotTiedWhateverTheConfigSays(t *testing.T) {
+	const tied = `{"architectures": ["XForCausalLM"], "tie_word_embeddings": true}`
+	base := list{filled("m.embed_tokens.weight", 1, 5, 4), filled("lm_head.weight", 4, 5, 4)}
+	adapter := append(pair("lm_head", 5, 4), filled("lm_head.base_layer.weight", 4, 5, 4))
+	merged, err := merge(rank2, tied, adapter, base)
+	if got := firstValues(t, merged, err); got[base[0].Name] != 1 || got[base[1].Name] != 6 {
+		t.Errorf("got %v", got)
+	}
+	if _, err := merge(rank2, tied, adapter, base[1:]); err == nil {
+		t.Error("the head's update went to the embedding too")
 	}
 }
 

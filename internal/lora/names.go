@@ -13,6 +13,7 @@ var renames = [][2]string{
 	{"model.language_model.", "language_model.model."},
 	{"language_model.model.", "model.language_model."},
 	{"model.language_model.", "model."},
+	{"model.", "model.language_model."},
 	{"lm_head.", "embed_out."},
 	{"LayerNorm.weight", "LayerNorm.gamma"},
 	{"LayerNorm.bias", "LayerNorm.beta"},

@@ -8,12 +8,13 @@ import (
 	"strings"
 
 	"github.com/decant/decant/internal/jsonfile"
+	"github.com/decant/decant/internal/tied"
 	"github.com/decant/decant/tensor"
 )
 
 // A tie is an embedding and a head that share their values in the base.
 type tie struct {
-	embedding, head int
+	embedding, head int  // the embedding is -1 if the checkpoint leaves it out
 	implied         bool // the checkpoint leaves the head out
 	causal          bool // the model is the same with the two stored apart
 }
@@ -39,14 +40,18 @@ func (m *merger) findTie() (*tie, error) {
 		}
 	}
 	t := tie{embedding: m.firstWeightOf(embeddings), head: m.firstWeightOf(heads)}
+	claimed := config.Tied != nil && *config.Tied
 	if t.embedding < 0 {
+		if claimed && t.head >= 0 {
+			return &t, nil
+		}
 		return nil, nil
 	}
 	head := m.Tensors[t.embedding]
 	t.causal = m.config.Task == "CAUSAL_LM" || config.isFor("CausalLM", "LMHeadModel") ||
 		strings.Contains(head.Name, "language_model.")
 	if t.head >= 0 {
-		if config.Tied != nil && *config.Tied || head.Tie != "" && head.Tie == m.Tensors[t.head].Tie {
+		if claimed || head.Tie != "" && head.Tie == m.Tensors[t.head].Tie {
 			return &t, nil
 		}
 		return nil, nil
@@ -83,7 +88,19 @@ func (m *merger) settle(t *tie) error {
 	if t == nil {
 		return nil
 	}
-	embedding, head := &m.changes[t.embedding], &m.changes[t.head]
+	head := &m.changes[t.head]
+	if t.embedding < 0 {
+		if head.departs() {
+			return tensor.Errorf(m.Tensors[t.head].Name, "the adapter trained it by itself, but the base ties it to an embedding that it does not hold")
+		}
+		return nil
+	}
+	embedding := &m.changes[t.embedding]
+	if !t.implied && *embedding != *head {
+		if same, err := tied.Same(m.Tensors[t.embedding], m.Tensors[t.head]); !same {
+			return err
+		}
+	}
 	for _, ends := range [][2]*change{{embedding, head}, {head, embedding}} {
 		if from, to := ends[0], ends[1]; to.saved == nil && !from.own {
 			to.saved = from.saved

@@ -35,6 +35,10 @@ type architecture struct {
 	// aliases give mlx_lm's name for a key of the config, and transformers'.
 	aliases [][2]string
 
+	// fourfold is the first layer of an MLP that mlx_lm makes four times as wide
+	// as the model, whatever the config says.
+	fourfold string
+
 	// inner means that the language model is part of a larger one.
 	inner bool
 }
@@ -55,6 +59,7 @@ var architectures = map[string]architecture{
 		renames:    [][2]string{{"lm_head.", "lm_head."}, {"transformer.", "model."}, {"", "model."}},
 		leftOut:    []string{".attn.bias", ".attn.masked_bias"},
 		transposed: []string{".c_attn.weight", ".c_proj.weight", ".c_fc.weight"},
+		fourfold:   ".c_fc.weight",
 		aliases:    [][2]string{{"n_ctx", "n_positions"}},
 	},
 	"gpt_neox": {
@@ -63,8 +68,9 @@ var architectures = map[string]architecture{
 			{"gpt_neox.layers.", "model.h."}, {"gpt_neox.", "model."},
 			{"embed_out.", "model.embed_out."}, {"lm_head.", "model.embed_out."},
 		},
-		leftOut: []string{".attention.bias", ".attention.masked_bias"},
-		aliases: [][2]string{{"rotary_emb_base", "rope_theta"}, {"rotary_pct", "partial_rotary_factor"}},
+		leftOut:  []string{".attention.bias", ".attention.masked_bias"},
+		fourfold: ".dense_h_to_4h.weight",
+		aliases:  [][2]string{{"rotary_emb_base", "rope_theta"}, {"rotary_pct", "partial_rotary_factor"}},
 	},
 	"granite":    {eightBits: []string{"self_attn.o_proj", "mlp.down_proj", "lm_head"}},
 	"llama":      {},

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/decant/decant/internal/lazy"
+	"github.com/decant/decant/internal/tied"
 	"github.com/decant/decant/tensor"
 )
 
@@ -51,6 +52,9 @@ func (l *layout) arrange(tensors []tensor.Tensor) ([]tensor.Tensor, error) {
 		}
 		if t.Err != nil {
 			return nil, &tensor.Error{Name: name, Err: t.Err}
+		}
+		if l.fourfold != "" && strings.HasSuffix(name, l.fourfold) && t.Shape.Len() != 4*t.Shape.Row()*t.Shape.Row() {
+			return nil, tensor.Errorf(name, "mlx_lm runs this model type only with an MLP four times as wide as the model")
 		}
 		kept = append(kept, t)
 	}
@@ -151,7 +155,18 @@ func (l *layout) settleHead(tensors []tensor.Tensor) ([]tensor.Tensor, error) {
 	if tied := get[*bool](l.config, "tie_word_embeddings"); tied != nil {
 		l.tied = *tied
 	}
+	if l.tied && embedding >= 0 && head >= 0 {
+		var err error
+		if l.tied, err = tied.Same(tensors[embedding], tensors[head]); err != nil {
+			return nil, err
+		} else if !l.tied {
+			l.notes = append(l.notes, fmt.Sprintf("kept %q: config.json ties it to the embedding, but the two differ", headName))
+		}
+	}
 	switch {
+	case embedding < 0 && head >= 0 && l.tied: // some savers keep either one of a tied pair
+		tensors[head].Name = embeddingName
+		return l.settleHead(tensors)
 	case embedding < 0:
 		return nil, tensor.Errorf(embeddingName, "mlx_lm needs it, and the source lacks it")
 	case !l.tied && head < 0:
@@ -165,7 +180,7 @@ func (l *layout) settleHead(tensors []tensor.Tensor) ([]tensor.Tensor, error) {
 			tensors = append(tensors, copied)
 		}
 	case l.tied && head >= 0:
-		l.notes = append(l.notes, fmt.Sprintf("left out %q, since config.json ties it to the embedding", headName))
+		l.notes = append(l.notes, fmt.Sprintf("left out %q, which is tied to the embedding", headName))
 		tensors = slices.Delete(tensors, head, head+1)
 	}
 	return tensors, nil

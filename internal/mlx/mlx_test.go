@@ -90,10 +90,11 @@ func TestValuesThatAreNotFiniteAreErrors(t *testing.T) {
 func plan(config string, bits int, specs ...string) (*Model, error) {
 	var tensors []tensor.Tensor
 	for _, spec := range specs {
-		t := tensor.Tensor{DType: tensor.BF16, Shape: tensor.Shape{2, 64}, Data: strings.NewReader("")}
+		t := tensor.Tensor{DType: tensor.BF16, Shape: tensor.Shape{2, 64}}
 		if n, _ := fmt.Sscan(spec, &t.Name, &t.Shape[0], &t.Shape[1]); n == 2 {
 			t.Shape = t.Shape[:1]
 		}
+		t.Data = bytes.NewReader(make([]byte, t.Size()))
 		tensors = append(tensors, t)
 	}
 	return Plan(fstest.MapFS{"config.json": {Data: []byte(config)}}, tensors, bits)
@@ -129,6 +130,11 @@ func TestPlan(t *testing.T) {
 			"model.wte.weight[2 64] model.h.0.attn.c_attn.weight[192 64] model.h.0.attn.c_attn.bias[192]",
 			`"n_ctx":9,"n_positions":9,"tie_word_embeddings":true`,
 		},
+		{
+			`{"model_type": "qwen2", "tie_word_embeddings": true}`, 0, []string{embedding, head + " 3 64"},
+			"model.embed_tokens.weight[2 64] lm_head.weight[3 64]", `"tie_word_embeddings":false`,
+		},
+		{`{"model_type": "gemma"}`, 0, []string{head}, "model.embed_tokens.weight[2 64]", `"tie_word_embeddings":true`},
 		{
 			`{"model_type": "phi", "tie_word_embeddings": true}`, 8, []string{embedding},
 			"model.embed_tokens.weight[2 16] lm_head.weight[2 16]", `"tie_word_embeddings":false`,
@@ -167,6 +173,7 @@ func TestRefusals(t *testing.T) {
 		{"does not tie it", llama, []string{embedding}},
 		{"no place", llama, []string{embedding, "score.weight"}},
 		{"no separate head", `{"model_type": "gemma", "tie_word_embeddings": false}`, []string{embedding, head}},
+		{"four times", `{"model_type": "gpt2"}`, []string{"h.0.mlp.c_fc.weight 64 128"}},
 		{"expert number 0", llama, []string{"model.layers.0.mlp.experts.1.w1.weight"}},
 		{"2 layers", `{"model_type": "llama", "num_hidden_layers": 2}`, []string{"model.layers.0.a.weight"}},
 		{"only 1 of the 2", llama, []string{"model.layers.0.a.weight", "model.layers.0.b.weight", "model.layers.1.a.weight"}},

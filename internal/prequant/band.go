@@ -14,7 +14,11 @@ import (
 
 // GPTQ and AWQ store a row of the weight as a column, so a few rows cost a read
 // for every input. Workers therefore share tall bands of rows, still packed.
-const bandBytes = 4 << 20
+// Where each read is dear, as over a network, a band is the whole layer.
+const (
+	bandBytes     = 4 << 20
+	slowBandBytes = 256 << 20
+)
 
 // A band is the packed tensors of some outputs, each transposed.
 type band struct {
@@ -32,6 +36,9 @@ type bandKey struct {
 func (g *grouped) bandOf(output int64) (*band, int64, error) {
 	rowBytes := g.in*g.bits/8 + 5*g.groups
 	rows := max(bandBytes/rowBytes/g.perWord, 1) * g.perWord
+	if g.codes.Grain > g.codes.Shape.Row() {
+		rows = slowBandBytes / rowBytes / g.perWord * g.perWord
+	}
 	from := output / rows * rows
 	to := min(from+rows, g.out)
 	b, err := g.bands.Get(bandKey{g, from}, (to-from)*rowBytes+4*g.in, func() (*band, error) { return g.readBand(from, to) })

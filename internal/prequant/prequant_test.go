@@ -3,6 +3,7 @@ package prequant
 import (
 	"bytes"
 	"encoding/binary"
+	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
@@ -155,6 +156,29 @@ func TestLayersOfSeveralBands(t *testing.T) {
 				t.Fatalf("%s: value %d is %v, want %v", model.Kinds, i, values[i], want(i/in, i%in))
 			}
 		}
+	}
+}
+
+type countingReader struct {
+	io.ReaderAt
+	reads int
+}
+
+func (r *countingReader) ReadAt(p []byte, off int64) (int, error) {
+	r.reads++
+	return r.ReaderAt.ReadAt(p, off)
+}
+
+func TestASlowSourceIsReadInLongRuns(t *testing.T) {
+	layer, _ := randomLayer(false, 2048, 6144, 128)
+	codes := &countingReader{ReaderAt: layer[0].Data}
+	layer[0].Data, layer[0].Grain = codes, 1<<20
+	model, err := Dequantize(nil, layer, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := readAll(model.Tensors[0]); err != nil || codes.reads > 8 {
+		t.Errorf("6 MiB took %d reads (%v)", codes.reads, err)
 	}
 }
 

@@ -63,7 +63,8 @@ def write(case: Case, folder: Path, width: int, layers: int) -> None:
     if case.kind == "llama":
         sizes |= {"intermediate_size": width + 8, "num_key_value_heads": 1}
     config = transformers.AutoConfig.for_model(case.kind, max_position_embeddings=8, **sizes, **case.model)
-    base = transformers.AutoModelForCausalLM.from_config(config, dtype=case.dtype).eval()
+    auto: Any = transformers.AutoModelForCausalLM
+    base = auto.from_config(config, dtype=case.dtype).eval()
     base.save_pretrained(folder / "base")
     base.resize_token_embeddings(config.vocab_size + case.more_tokens, mean_resizing=False)
 

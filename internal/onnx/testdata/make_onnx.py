@@ -22,7 +22,7 @@ TYPES = {
 
 folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
 random = np.random.default_rng(0)
-expected = {}
+expected: dict[str, str] = {}
 
 
 def initializer(name: str, kind: str, shape: tuple[int, ...], raw: bool, read_as: str = "") -> TensorProto:

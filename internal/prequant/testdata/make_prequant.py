@@ -22,7 +22,6 @@ from compressed_tensors.quantization import QuantizationArgs, dequantize, quanti
 from compressed_tensors.quantization.utils import calculate_qparams
 from safetensors.torch import load_file, save_file
 from transformers import FineGrainedFP8Config
-from transformers.integrations.finegrained_fp8 import Fp8Dequantize, Fp8Quantize
 
 Tensors = dict[str, torch.Tensor]
 # A layer's stored tensors, its weight as the library reads them, and the quantization_config.
@@ -71,7 +70,7 @@ def awq(weight: torch.Tensor, group: int) -> Packed:
     from awq.modules.linear.gemm import WQLinear_GEMM
     from awq.utils.packing_utils import dequantize_gemm
 
-    groups = weight.half().unflatten(1, (-1, group))
+    groups = weight.half().view(len(weight), -1, group)
     scales = (groups.amax(2) - groups.amin(2)) / 15
     zeros = (-groups.amin(2) / scales).round().clamp(0, 15)
     codes = ((groups / scales[..., None]).round() + zeros[..., None]).clamp(0, 15)
@@ -97,9 +96,10 @@ def int8(weight: torch.Tensor) -> Packed:
 
 def fp8_blocks(weight: torch.Tensor, scale_format: str) -> Packed:
     config = FineGrainedFP8Config(weight_block_size=(16, 32), scale_fmt=scale_format)
+    fp8 = importlib.import_module("transformers.integrations.finegrained_fp8")
     quantizer = SimpleNamespace(quantization_config=config)
-    stored = {name[2:]: t for name, t in Fp8Quantize(quantizer).convert({"x.weight": weight}).items()}
-    restored = Fp8Dequantize(quantizer)._dequantize_one(stored["weight"], stored["weight_scale_inv"], torch.float32)
+    stored = {name[2:]: t for name, t in fp8.Fp8Quantize(quantizer).convert({"x.weight": weight}).items()}
+    restored = fp8.Fp8Dequantize(quantizer)._dequantize_one(stored["weight"], stored["weight_scale_inv"], torch.float32)
     return stored, restored, config.to_dict()
 
 

@@ -1,0 +1,130 @@
+"""MLX folders against mlx_lm, and against transformers. Run with -s for the timing."""
+
+import json
+import sys
+import time
+
+import torch  # before mlx, whose C++ runtime may be older than the one that torch needs
+
+# isort: split
+import mlx.core as mx
+import mlx_lm
+import numpy as np
+import pytest
+import transformers
+from mlx_lm.utils import load_model, quantize_model, save_model
+from same_tensors import assert_same, weights
+
+mx.disable_compile()  # on a CPU it runs a C++ compiler for each activation function
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOKENS = [list(range(3, 23))]
+SIZES = {
+    "vocab_size": 96, "hidden_size": 128, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 2,
+    "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "initializer_range": 0.1,
+}  # fmt: skip
+ROPE = {"num_key_value_heads": 1, "rope_theta": 345.0}
+HEADS = ROPE | {"head_dim": 64}
+EXPERTS = ROPE | {"num_experts": 11, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
+GEMMA3 = HEADS | {
+    "rope_local_base_freq": 77.0, "sliding_window": 8, "sliding_window_pattern": 2,
+    "rope_scaling": {"rope_type": "linear", "factor": 4.0},
+}  # fmt: skip
+LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32}
+MODELS = {
+    "cohere": ROPE | {"use_qk_norm": True},
+    "gemma": HEADS,
+    "gemma2": HEADS | {"query_pre_attn_scalar": 64},
+    "gemma3": GEMMA3,
+    "gemma3_text": GEMMA3,
+    "glm4": HEADS,
+    "gpt2": {},
+    "gpt_neox": {"rotary_emb_base": 345, "rotary_pct": 0.5, "intermediate_size": 512},
+    "granite": ROPE,
+    "llama": ROPE | {"rope_scaling": {"rope_type": "llama3", **LLAMA3}},
+    "mistral": HEADS | {"intermediate_size": 160},  # not a whole number of groups
+    "mixtral": HEADS | {"num_local_experts": 3},
+    "olmo2": ROPE,
+    "olmoe": EXPERTS,
+    "phi": ROPE,
+    "phi3": ROPE,
+    "qwen2": ROPE | {"tie_word_embeddings": True, "rope_scaling": YARN, "max_position_embeddings": 128},
+    "qwen2_moe": EXPERTS | {"shared_expert_intermediate_size": 64},
+    "qwen3": HEADS,
+    "qwen3_moe": EXPERTS | HEADS,
+    "smollm3": ROPE | {"no_rope_layer_interval": 2},
+    "stablelm": ROPE,
+    "starcoder2": ROPE,
+}
+
+
+def make_model(kind, dtype):
+    torch.manual_seed(0)
+    settings = SIZES | MODELS[kind]
+    if kind == "gemma3":
+        vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+        settings = {"text_config": settings, "vision_config": vision}
+    config = transformers.AutoConfig.for_model(kind, **json.loads(json.dumps(settings)))
+    return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype, attn_implementation="eager").eval()
+
+
+def test_every_model_type_is_tested(decant, tmp_path):
+    make_model("llama", torch.float32).save_pretrained(tmp_path / "source")
+    (tmp_path / "source/config.json").write_text('{"model_type": "unheard_of"}')
+    done = decant("convert", tmp_path / "source", "--to", "mlx", "-o", tmp_path / "out", expect=1)
+    assert "unheard_of" in done.stderr and f": {', '.join(MODELS)}." in done.stderr
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_mlx_lm_gives_transformers_logits(decant, tmp_path, kind):
+    model = make_model(kind, torch.float32)
+    model.save_pretrained(tmp_path / "source")
+    decant("convert", tmp_path / "source", "--to", "mlx", "-o", tmp_path / "out")
+    got = np.array(load_model(tmp_path / "out")[0](mx.array(TOKENS)))
+    want = model(torch.tensor(TOKENS)).logits.detach().numpy()
+    assert np.abs(got - want).max() / want.std() < 5e-3  # mlx_lm takes the other form of GELU in places
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize(("bits", "dtype"), [(4, torch.bfloat16), (8, torch.float16)])
+def test_quantized_as_mlx_lm_would(decant, tmp_path, kind, bits, dtype):
+    make_model(kind, dtype).save_pretrained(tmp_path / "source")
+    decant("convert", tmp_path / "source", "--to", "mlx", "-o", tmp_path / "plain")
+    decant("convert", tmp_path / "source", "--to", "mlx", "--type", f"q{bits}", "-o", tmp_path / "out")
+    theirs, config = quantize_model(*load_model(tmp_path / "plain"), 64, bits)
+    save_model(tmp_path / "theirs", theirs)
+    assert_same(weights(tmp_path / "out"), weights(tmp_path / "theirs"))
+    ours, our_config = load_model(tmp_path / "out")
+    assert our_config["quantization"] == config["quantization"]
+    assert mx.array_equal(ours(mx.array(TOKENS)), theirs(mx.array(TOKENS)))
+
+
+def test_float_type_and_shards(decant, tmp_path):
+    model = make_model("llama", torch.float32)
+    model.save_pretrained(tmp_path / "source")
+    out = tmp_path / "out"
+    decant("convert", tmp_path / "source", "--to", "mlx", "--type", "bf16", "--max-shard-size", "200KB", "-o", out)
+    assert_same(weights(out), model.bfloat16().state_dict())
+    assert "quantization" not in load_model(out)[1]
+    assert [mx.load(str(path), return_metadata=True)[1] for path in out.glob("*.safetensors")][:2] == [
+        {"format": "mlx"}
+    ] * 2
+
+
+def test_real_model_equals_mlx_lm_convert_and_answers(decant, run, real_model, tmp_path):
+    source, ours, theirs = real_model(SMOLLM), tmp_path / "ours", tmp_path / "theirs"
+    times = [time.perf_counter()]
+    decant("convert", source, "--to", "mlx", "--type", "q4", "--no-sync", "-o", ours)
+    times.append(time.perf_counter())
+    run(sys.executable, "-c", "import sys, torch, mlx_lm; mlx_lm.convert(*sys.argv[1:], quantize=True)", source, theirs)
+    times.append(time.perf_counter())
+    print("decant {:.2f} s, mlx_lm.convert {:.2f} s".format(*np.diff(times)))
+    assert_same(weights(ours), weights(theirs))
+
+    model, tokenizer = mlx_lm.load(str(ours))
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    prompt = tokenizer.apply_chat_template(question, add_generation_prompt=True)
+    answer = mlx_lm.generate(model, tokenizer, prompt, max_tokens=10)
+    print(answer)
+    assert "Paris" in answer
