@@ -87,7 +87,11 @@ func (o opener) openLike(ctx context.Context, src string, got *Model) (*Model, e
 	case err != nil:
 	case got.Format == ggufFormat:
 		trimShapes(got.Tensors)
-		err = m.enterGGUF(&Options{Selection: o.Selection, GGUF: GGUFOptions{PreTokenizer: got.GGUF.Text("tokenizer.ggml.pre")}})
+		opts := Options{Selection: o.Selection}
+		if got.GGUF.Text("tokenizer.ggml.model") == "gpt2" { // so that a pattern we do not know is no obstacle
+			opts.GGUF.PreTokenizer = got.GGUF.Text("tokenizer.ggml.pre")
+		}
+		err = m.enterGGUF(&opts)
 	default:
 		err = m.leaveGGUF(skip)
 	}

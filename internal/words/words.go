@@ -59,7 +59,12 @@ func Count(n int, noun string) string {
 }
 
 // Size gives a number of bytes in decimal units, such as "668 MB" or "4.37 GB".
-func Size(bytes int64) string { return humanize.BytesN(uint64(max(bytes, 0)), 3) }
+func Size(bytes int64) string {
+	if bytes < 1000 {
+		return fmt.Sprintf("%d B", bytes)
+	}
+	return humanize.BytesN(uint64(bytes), 3)
+}
 
 // EscapeJSON is Escape for JSON text, which keeps its meaning. The encoder has
 // dealt with the ASCII controls.
