@@ -19,7 +19,8 @@ lint:
 	go vet ./...
 	go mod tidy -diff
 	golangci-lint run
-	cd quant/_gen && go vet ./... && golangci-lint run
+	GOARCH=arm64 go vet ./...
+	cd internal/_gen && go vet ./... && go mod tidy -diff && golangci-lint run
 	ruff check .
 	mypy --strict --ignore-missing-imports --follow-imports=skip --allow-untyped-calls $$(git ls-files '*.py' ':!internal/conformance')
 
@@ -28,11 +29,11 @@ generate:
 	go run ./internal/gendocs
 
 # The same bytes from every set of kernels, and assembly that is what its generator gives.
-KERNEL_TESTS = ./quant/... ./internal/floats/... ./internal/lora/... ./internal/prequant/... ./internal/mlx/... ./convert/...
+KERNEL_TESTS = ./internal/blocks/... ./internal/floats/... ./quant/... ./internal/lora/... ./internal/prequant/... ./internal/mlx/... ./convert/...
 test-kernels:
 	.ci/install $(TOOLS) qemu
 	go generate ./...
-	git diff --exit-code -- '*.s' '*_amd64.go' '*_arm64.go'
+	git diff --exit-code -- '*.s' '*kernels_gen.go'
 	go test -tags purego $(KERNEL_TESTS)
 	GOAMD64=v3 go test $(KERNEL_TESTS)
 	GOARCH=arm64 go test -exec qemu-aarch64 $(KERNEL_TESTS)
