@@ -21,6 +21,7 @@ func (o *opener) selectTensors(ctx context.Context, m *Model) (err error) {
 	if merges && !isCheckpoint {
 		return fmt.Errorf("--lora merges into a checkpoint or safetensors, and this is %s", m.Format)
 	}
+	m.lengthenRuns()
 	if (o.dequantize || merges) && isCheckpoint {
 		if err := o.unpack(m); err != nil {
 			return err
@@ -31,14 +32,21 @@ func (o *opener) selectTensors(ctx context.Context, m *Model) (err error) {
 			return fmt.Errorf("--lora %s: %w", o.Selection.LoRA, err)
 		}
 	}
-	if m.place.IsStreamed() {
-		for i, t := range m.Tensors {
-			values, bytes := t.DType.Block()
-			m.Tensors[i].Grain = max(t.Grain, hub.RunBytes/max(bytes, 1)*values)
-		}
-	}
+	m.lengthenRuns()
 	m.Tensors, err = o.Selection.rules().Apply(m.Tensors, o.log)
 	return err
+}
+
+// lengthenRuns makes each read from the network worth its round trip. Both a
+// transform's inputs and its result need that.
+func (m *Model) lengthenRuns() {
+	if !m.place.IsStreamed() {
+		return
+	}
+	for i, t := range m.Tensors {
+		values, bytes := t.DType.Block()
+		m.Tensors[i].Grain = max(t.Grain, hub.RunBytes/max(bytes, 1)*values)
+	}
 }
 
 func (o *opener) unpack(m *Model) error {
