@@ -2,6 +2,7 @@ package pickle
 
 // global returns the one Global with this name, and notes its use.
 func (d *Decoder) global(module, name string) Value {
+	module, name = shortened(module), shortened(name)
 	if !d.check(d.budget.Step(int64(4 + (len(module)+len(name))/32))) {
 		return nil
 	}
@@ -23,6 +24,13 @@ func (d *Decoder) global(module, name string) Value {
 	return global
 }
 
+func shortened(name string) string {
+	if len(name) > maxInline {
+		return name[:maxInline] + "..."
+	}
+	return name
+}
+
 func spelled(v Value) string {
 	switch v := v.(type) {
 	case string:
@@ -42,8 +50,8 @@ func (d *Decoder) arguments() []Value {
 	case *Object:
 		return d.keep([]Value{args})
 	default:
-		d.malformed("the arguments of a call are %s, not a tuple", Format(args, 40))
-		return nil
+		d.doubtful("the arguments of a call are not a tuple", args)
+		return d.keep([]Value{args})
 	}
 }
 
@@ -58,9 +66,10 @@ func (d *Decoder) call(callee Value, args []Value) *Object {
 }
 
 func (d *Decoder) callWithKeywords() {
-	keywords, ok := d.pop().(*Dict)
+	top := d.pop()
+	keywords, ok := top.(*Dict)
 	if !ok {
-		d.malformed("the keyword arguments of a call are not a dict")
+		d.doubtful("the keyword arguments of a call are not a dict", top)
 	}
 	args := d.arguments()
 	d.additionsOf(d.call(d.pop(), args)).keywords = keywords

@@ -1,6 +1,7 @@
 package pickle
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -22,7 +23,7 @@ type Decoder struct {
 	shapes map[shape]*Tuple
 
 	frameEnd int64
-	frameErr error
+	doubt    *Error // the first fault that decoding went past
 
 	globals    map[Global]*Global
 	useOf      map[*Global]*Use
@@ -56,7 +57,7 @@ func (d *Decoder) Binaries() []Value { return d.binary }
 func (d *Decoder) Decode() (Value, error) {
 	d.stack, d.marks = d.stack[:0], d.marks[:0]
 	d.memo.reset()
-	d.frameEnd, d.frameErr, d.start = 0, nil, d.offset
+	d.frameEnd, d.doubt, d.start = 0, nil, d.offset
 	d.err = d.budget.Step(16)
 	for d.err == nil {
 		d.start = d.offset
@@ -69,7 +70,7 @@ func (d *Decoder) Decode() (Value, error) {
 			if d.offset < d.frameEnd {
 				d.misframed()
 			}
-			if result := d.pop(); d.check(d.frameErr) {
+			if result := d.pop(); d.err == nil && d.doubt == nil {
 				return result, nil
 			}
 			break
@@ -80,14 +81,23 @@ func (d *Decoder) Decode() (Value, error) {
 			d.misframed()
 		}
 	}
+	if d.doubt != nil && (d.err == nil || errors.Is(d.err, ErrMalformed)) {
+		return nil, d.doubt
+	}
 	return nil, &Error{Offset: d.start, Err: d.err}
 }
 
 // misframed notes a frame that does not end between opcodes, which Python's two
-// unpicklers read differently. Decoding goes on, so that Uses is complete.
+// unpicklers read differently.
 func (d *Decoder) misframed() {
-	if d.frameErr == nil {
-		d.frameErr = fmt.Errorf("%w: the length of a frame does not match its contents", ErrMalformed)
+	d.doubtful("a frame does not end where it claims to", d.frameEnd)
+}
+
+// doubtful notes a fault that some version of Python may overlook. The pickle
+// fails, but only at its end, so that the fault cannot hide a global from Uses.
+func (d *Decoder) doubtful(what string, v Value) {
+	if d.doubt == nil && d.err == nil {
+		d.doubt = &Error{Offset: d.start, Err: fmt.Errorf("%w: %s: %s", ErrMalformed, what, Format(v, 40))}
 	}
 }
 
@@ -95,7 +105,7 @@ func (d *Decoder) run(op byte, operand uint64) {
 	switch op {
 	case opProto:
 		if operand > highestProtocol {
-			d.malformed("protocol %d is unknown", operand)
+			d.doubtful("the protocol is unknown", int64(operand))
 		}
 	case opFrame:
 		d.frameEnd = d.offset + int64(min(operand, uint64(d.size)))

@@ -59,11 +59,20 @@ func (d *Decoder) number() string {
 	return strings.TrimSpace(word)
 }
 
+func (d *Decoder) notANumber(word string) {
+	// Python takes more spellings than Go does, and its C code stops at a NUL.
+	if strings.ContainsAny(word, "0123456789\x00") || len(word) == 4 && strings.EqualFold(word[1:], "nan") {
+		d.doubtful("a number is misspelled", word)
+	} else {
+		d.malformed("%.40q is not a number", word)
+	}
+}
+
 func (d *Decoder) memoIndex() uint64 {
 	word := d.number()
 	index, err := strconv.ParseUint(word, 10, 63)
 	if err != nil {
-		d.malformed("%.40q is not a memo index", word)
+		d.notANumber(word)
 	}
 	return index
 }
@@ -82,7 +91,7 @@ func (d *Decoder) decimal(op byte) Value {
 	d.check(d.budget.Step(int64(len(word))))
 	n, ok := new(big.Int).SetString(word, 0)
 	if !ok {
-		d.malformed("%.40q is not an integer", word)
+		d.notANumber(word)
 		return nil
 	}
 	return n
@@ -114,14 +123,14 @@ func (d *Decoder) float() Value {
 	d.check(d.budget.Step(int64(len(word))))
 	x, err := strconv.ParseFloat(word, 64)
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
-		d.malformed("%.40q is not a float", word)
+		d.notANumber(word)
 	}
 	return x
 }
 
 // quotedString reads the repr of a Python 2 string.
 func (d *Decoder) quotedString() Value {
-	line := d.line()
+	line := bytes.TrimRight(d.line(), " \t\r\v\f") // as Python 2 does
 	if len(line) < 2 || line[0] != line[len(line)-1] || line[0] != '\'' && line[0] != '"' {
 		d.malformed("a string lacks its quotes")
 	}

@@ -54,7 +54,8 @@ func (d *Decoder) put(index uint64) {
 func (d *Decoder) get(index uint64) {
 	switch value := d.memo.lookup(index); value {
 	case nil:
-		d.malformed("it refers to memo entry %d, which was never set", index)
+		d.doubtful("it refers to a memo entry that was never set", int64(index))
+		d.push(nil)
 	case none{}:
 		d.push(nil)
 	default:

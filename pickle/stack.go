@@ -148,7 +148,7 @@ func (d *Decoder) addToTop(op byte, items []Value) {
 		}
 	}
 	if len(items) > 0 {
-		d.malformed("it adds to %s, which cannot take such items", Format(d.top(), 40))
+		d.doubtful("it adds items of the wrong kind to a value", d.top())
 	}
 }
 

@@ -29,7 +29,8 @@ type (
 	// A ByteArray is Python's bytearray.
 	ByteArray = types.ByteArray
 	// A Global is a name that Python would import: a class, function or
-	// constant. A name that the pickle works out while it runs is [Computed].
+	// constant. A name that the pickle works out while it runs is [Computed],
+	// and one of more than 1 KiB is cut short and ends in "...".
 	Global = types.GenericClass
 )
 

@@ -47,6 +47,8 @@ func Sniff(r io.ReaderAt, size int64, head []byte) Kind {
 		return Stream
 	case probe.Calls(), HasProtocol(head) && !IsSafetensors(head, size):
 		return Pickle
+	case probe.Unfinished && bytes.ContainsAny(head[:1], "(]}"): // a long list or dict in protocol 0 or 1
+		return Pickle
 	}
 	return Other
 }
@@ -84,8 +86,7 @@ func IsSafetensors(head []byte, size int64) bool {
 	return len(head) > 8 && head[8] == '{' && binary.LittleEndian.Uint64(head) <= uint64(min(size, 1<<32))
 }
 
-// Glance is enough of a probe to reach the first call of any honest pickle that
-// has no signature.
+// Glance is enough of a probe to tell most pickles from text and noise.
 var Glance = pickle.Limits{Steps: 1 << 12, Memory: 256 << 10}
 
 // A Probe is the outcome of a short attempt to decode bytes as pickles.

@@ -95,9 +95,11 @@ func Key(v pickle.Value) (string, bool) {
 	if n, ok := v.(int64); ok {
 		return strconv.FormatInt(n, 10), true
 	}
-	key, ok := python.Text(v)
-	return key, ok && len(key) <= 1<<10
+	return python.Text(v)
 }
+
+// storageCost is the memory that it takes to keep track of a storage.
+const storageCost = 320
 
 // A Storage is a flat array that tensors are views of.
 type Storage struct {

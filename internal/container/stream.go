@@ -28,7 +28,7 @@ type Contents struct {
 }
 
 // ReadStream reads a file of the kind [Stream], and leaves d at its end.
-func ReadStream(d *pickle.Decoder, r io.ReaderAt, size int64) (*Contents, error) {
+func ReadStream(d *pickle.Decoder, budget *pickle.Budget, r io.ReaderAt, size int64) (*Contents, error) {
 	d.Reset(r, size)
 	known := len(d.PersistentIDs())
 	// The magic number, the version, the writer's machine, the object, and the keys of the storages.
@@ -50,11 +50,11 @@ func ReadStream(d *pickle.Decoder, r io.ReaderAt, size int64) (*Contents, error)
 			continue
 		}
 		ref, err := ParseReference(p.ID)
+		if _, seen := refs[ref.Key]; err == nil && !seen {
+			refs[ref.Key], err = ref, budget.Allocate(storageCost)
+		}
 		if err != nil {
 			return nil, err
-		}
-		if _, seen := refs[ref.Key]; !seen {
-			refs[ref.Key] = ref
 		}
 	}
 

@@ -79,8 +79,8 @@ type View struct {
 }
 
 // ReadTar reads the tar container of torch 0.1.
-func ReadTar(d *pickle.Decoder, members []TarMember) (*Contents, error) {
-	contents, err := ReadTarIndex(d, members)
+func ReadTar(d *pickle.Decoder, budget *pickle.Budget, members []TarMember) (*Contents, error) {
+	contents, err := ReadTarIndex(d, budget, members)
 	if err != nil {
 		return nil, err
 	}
@@ -94,20 +94,20 @@ func ReadTar(d *pickle.Decoder, members []TarMember) (*Contents, error) {
 }
 
 // ReadTarIndex is [ReadTar] without the main pickle.
-func ReadTarIndex(d *pickle.Decoder, members []TarMember) (*Contents, error) {
+func ReadTarIndex(d *pickle.Decoder, budget *pickle.Budget, members []TarMember) (*Contents, error) {
 	contents := &Contents{Storages: map[string]Storage{}, Tensors: map[string]View{}}
 	storages, err := findTarMember(members, "storages")
 	if err != nil {
 		return nil, err
 	}
-	if err := contents.readTarStorages(d, storages); err != nil {
+	if err := contents.readTarStorages(d, budget, storages); err != nil {
 		return nil, err
 	}
 	tensors, err := findTarMember(members, "tensors")
 	if err != nil {
 		return nil, err
 	}
-	return contents, contents.readTarTensors(d, tensors)
+	return contents, contents.readTarTensors(d, budget, tensors)
 }
 
 func findTarMember(members []TarMember, name string) (*io.SectionReader, error) {
@@ -124,7 +124,7 @@ func findTarMember(members []TarMember, name string) (*io.SectionReader, error) 
 
 // records reads a count, and then as many triples, each followed by raw bytes
 // that visit must pass over.
-func records(d *pickle.Decoder, r *io.SectionReader, visit func(key string, fields []pickle.Value) error) error {
+func records(d *pickle.Decoder, budget *pickle.Budget, r *io.SectionReader, visit func(key string, fields []pickle.Value) error) error {
 	d.Reset(r, r.Size())
 	value, err := d.Decode()
 	if err != nil {
@@ -143,7 +143,7 @@ func records(d *pickle.Decoder, r *io.SectionReader, visit func(key string, fiel
 			return malformedRecord(value)
 		}
 		key, _ := Key(fields[0])
-		if err := visit(key, fields[1:]); err != nil {
+		if err := cmp.Or(visit(key, fields[1:]), budget.Allocate(storageCost)); err != nil {
 			return err
 		}
 	}
@@ -154,8 +154,8 @@ func malformedRecord(v pickle.Value) error {
 	return fmt.Errorf("the tar archive is damaged: the record %s makes no sense", pickle.Format(v, 200))
 }
 
-func (c *Contents) readTarStorages(d *pickle.Decoder, r *io.SectionReader) error {
-	err := records(d, r, func(key string, fields []pickle.Value) error {
+func (c *Contents) readTarStorages(d *pickle.Decoder, budget *pickle.Budget, r *io.SectionReader) error {
+	err := records(d, budget, r, func(key string, fields []pickle.Value) error {
 		element := StorageClass(python.NameOf(fields[1]))
 		if element == nil {
 			return malformedRecord(fields[1])
@@ -182,6 +182,9 @@ func (c *Contents) readTarStorages(d *pickle.Decoder, r *io.SectionReader) error
 		return err
 	}
 	views, _ := python.Sequence(value)
+	if err := budget.Allocate(storageCost * int64(len(views))); err != nil {
+		return err
+	}
 	roots := maps.Clone(c.Storages) // a view of a view would make a chain of readers
 	for _, view := range views {
 		fields, _ := python.Ints(view, 4)
@@ -200,8 +203,8 @@ func (c *Contents) readTarStorages(d *pickle.Decoder, r *io.SectionReader) error
 	return nil
 }
 
-func (c *Contents) readTarTensors(d *pickle.Decoder, r *io.SectionReader) error {
-	return records(d, r, func(key string, fields []pickle.Value) error {
+func (c *Contents) readTarTensors(d *pickle.Decoder, budget *pickle.Budget, r *io.SectionReader) error {
+	return records(d, budget, r, func(key string, fields []pickle.Value) error {
 		storageKey, _ := Key(fields[0])
 		storage, ok := c.Storages[storageKey]
 		// The count of dimensions takes four bytes, and is padded to eight.

@@ -52,23 +52,19 @@ func Call(v pickle.Value, module, name string) (args []pickle.Value, ok bool) {
 	return nil, false
 }
 
-const maxText = 64 << 10
+// maxText keeps text cheap to hash and compare, however often that is done.
+const maxText = 1 << 10
 
-// Text returns a string of either Python version, of up to 64 KiB.
+// Text returns a string of either Python version, if it is at most 1 KiB long.
 func Text(v pickle.Value) (string, bool) {
-	switch v := v.(type) {
-	case string:
-		return v, true
-	case pickle.OldString:
-		return string(v), true
-	case *pickle.Section:
-		if v.Data.Size() <= maxText {
-			text := make([]byte, v.Data.Size())
-			n, _ := v.Data.ReadAt(text, 0)
-			return string(text), n == len(text)
-		}
+	text, ok := v.(string)
+	if old, isOld := v.(pickle.OldString); isOld {
+		text, ok = string(old), true
 	}
-	return "", false
+	if len(text) > maxText {
+		return "", false
+	}
+	return text, ok
 }
 
 // Sequence returns the items of a tuple, list, set, deque or torch.Size.

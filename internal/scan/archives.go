@@ -163,7 +163,7 @@ func (s *scanner) tar(p part) {
 	if isTorch {
 		// Two of its members are pickles with raw bytes in between.
 		s.report.Pickles++
-		_, err := container.ReadTarIndex(s.decoder, members)
+		_, err := container.ReadTarIndex(s.decoder, s.budget, members)
 		s.check(p.place, err)
 		s.harvest(p.inner("storages and tensors", nil, 0, pickles))
 	}

@@ -13,7 +13,6 @@ import (
 const (
 	maxCalls    = 5
 	maxCallText = 300
-	maxNameText = 300
 
 	// No pickle that names a global is shorter.
 	minPickle = 6
@@ -41,7 +40,7 @@ func (s *scanner) picklesFrom(p part, offset int64) {
 
 func (s *scanner) stream(p part) {
 	s.report.Pickles++
-	_, err := container.ReadStream(s.decoder, p.data, p.size)
+	_, err := container.ReadStream(s.decoder, s.budget, p.data, p.size)
 	end := s.decoder.Offset()
 	s.check(p.place, err)
 	s.harvest(p)
@@ -72,7 +71,7 @@ func (s *scanner) harvest(p part) {
 		if i == len(s.calls) {
 			s.calls = append(s.calls, 0)
 			s.report.Globals = append(s.report.Globals, Global{
-				Module: clip(use.Module), Name: clip(use.Name), Class: Classify(use.Module, use.Name),
+				Module: use.Module, Name: use.Name, Class: Classify(use.Module, use.Name),
 				Place: p.place, Offset: use.Offset,
 			})
 		}
@@ -93,13 +92,6 @@ func (s *scanner) harvest(p part) {
 	for _, value := range binaries {
 		s.nested(p, nested{value, "a bytes object", values})
 	}
-}
-
-func clip(name string) string {
-	if len(name) > maxNameText {
-		return name[:maxNameText] + "..."
-	}
-	return name
 }
 
 // review judges the new calls of a global, and appends the bytes that they are

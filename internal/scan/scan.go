@@ -196,6 +196,10 @@ var longLook = pickle.Limits{Steps: 1 << 20, Memory: 8 << 20}
 func (s *scanner) probe(p part, head []byte) (isPickle, isStream bool) {
 	signed := container.HasProtocol(head) && !container.IsSafetensors(head, p.size)
 	probe := container.NewProbe(p.data, p.size, container.Glance)
+	if probe.Unfinished {
+		// At a discount, since a tensor of one repeated byte can look like this.
+		s.spend(p.place, container.Glance.Steps/8, 0)
+	}
 	if probe.Unfinished && p.expect == anything && !signed && s.spend(p.place, longLook.Steps, 0) {
 		probe = container.NewProbe(p.data, p.size, longLook)
 	}

@@ -87,6 +87,8 @@ func hidingPlaces() map[string]string {
 		"before a bad opcode":    pt.Checkpoint(call+"\xff", storage),
 		"after a wrong frame":    pt.Pickle("\x95\x01\x00\x00\x00\x00\x00\x00\x00K\x010", call),
 		"a cut-off zip":          cut[:len(cut)-30],
+		"after list[0] = 1":      "]K\x00aK\x00K\x01s0" + call + ".",
+		"after an odd number":    "I1\x00x\n0" + call + ".",
 		"a second pickle":        pt.Pickle("N") + alarm,
 		"a second, unsigned":     "N." + call + ".",
 		"after the storages":     pt.Stream(w, storage) + alarm,

@@ -1,11 +1,13 @@
 package torch
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/decant/decant/internal/lazy"
 	"github.com/decant/decant/internal/python"
 	"github.com/decant/decant/pickle"
 )
@@ -30,16 +32,27 @@ type child struct {
 	registered bool // as a parameter, buffer or submodule
 }
 
-func (c child) name() string {
+const maxKey = 64 << 10
+
+func (w *walker) name(c child) string {
 	if !c.keyed {
 		return strconv.Itoa(c.index)
 	}
-	if text, ok := python.Text(c.key); ok {
-		return validUTF8(text)
-	}
 	switch key := c.key.(type) {
+	case string:
+		return validUTF8(key)
+	case pickle.OldString:
+		return validUTF8(string(key))
 	case pickle.Bytes:
 		return validUTF8(string(key))
+	case *pickle.Section:
+		if key.Data.Size() > maxKey {
+			w.check(fmt.Errorf("%w: a key is longer than %d KiB", pickle.ErrLimit, maxKey>>10))
+			return ""
+		}
+		text := make([]byte, key.Data.Size())
+		w.check(lazy.ReadFull(key.Data, text, 0))
+		return validUTF8(string(text))
 	case *pickle.Object, *pickle.Persistent:
 		if number, ok := numpyScalar(key); ok {
 			return pickle.Format(number, 100)
@@ -240,7 +253,7 @@ func (l lister) state(o *pickle.Object, state pickle.Value) {
 				// A dict with attribute access may hold each thing both ways.
 				name, _ := python.Text(key)
 				twin, ok := o.Entries().Get(name)
-				return member, !ok || twin != value
+				return member, !ok || !isContainer(value) || twin != value
 			})
 		}
 	}
@@ -273,7 +286,7 @@ func (l lister) moduleAttributes(attributes *pickle.Dict) {
 			l.named(registry, value, member)
 		} else if l.check(l.budget.Descend(l.depth)) {
 			l.children(value, func(c child) {
-				if registry == "_buffers" && transient[c.name()] {
+				if name, _ := python.Text(c.key); registry == "_buffers" && transient[name] {
 					c.role = loose
 				}
 				c.registered = true

@@ -38,10 +38,7 @@ func parseNumpyType(v pickle.Value) (t numpyType) {
 	if !ok {
 		return t
 	}
-	t.code, _ = at(args, 0).(string)
-	if old, ok := at(args, 0).(pickle.OldString); ok {
-		t.code = string(old)
-	}
+	t.code, _ = python.Text(at(args, 0))
 	t.dtype = numpyTypes[t.code]
 	if name := python.NameOf(at(args, 0)); name.Module == "ml_dtypes" {
 		t.code, t.dtype = name.Name, dtypes[name.Name]
@@ -81,7 +78,7 @@ func parseArray(o *pickle.Object) array {
 }
 
 // isNumeric is false for objects, text, dates and durations.
-func (a array) isNumeric() bool { return a.code == "" || !strings.Contains("OSUMm", a.code[:1]) }
+func (a array) isNumeric() bool { return a.code == "" || !strings.ContainsAny(a.code[:1], "OSUMm") }
 
 // objectArray returns the items of an array of Python objects.
 func objectArray(o *pickle.Object) ([]pickle.Value, bool) {

@@ -54,7 +54,7 @@ func (f *file) readNestedStorage(args []pickle.Value) (container.Storage, error)
 	if err != nil {
 		return container.Storage{}, err
 	}
-	contents, err := container.ReadStream(f.decoder, blob, size)
+	contents, err := container.ReadStream(f.decoder, f.budget, blob, size)
 	if err != nil {
 		return container.Storage{}, fmt.Errorf("in its storage: %w", err)
 	}

@@ -198,7 +198,7 @@ func (f *file) readContainer(ctx context.Context, r io.ReaderAt, size int64) (ki
 		contents, err = f.readTar(r, size)
 	case container.Stream:
 		kind = "stream"
-		if contents, err = container.ReadStream(f.decoder, r, size); err == nil {
+		if contents, err = container.ReadStream(f.decoder, f.budget, r, size); err == nil {
 			err = f.readRest(r, size)
 		}
 	default:
@@ -218,7 +218,7 @@ func (f *file) readTar(r io.ReaderAt, size int64) (*container.Contents, error) {
 	if !container.IsTorchTar(members) {
 		return nil, errors.New("it is a tar archive, but not one that torch wrote; unpack it and convert what is inside")
 	}
-	return container.ReadTar(f.decoder, members)
+	return container.ReadTar(f.decoder, f.budget, members)
 }
 
 func (f *file) readPickle(r io.ReaderAt, size int64) (err error) {

@@ -64,6 +64,7 @@ func TestNames(t *testing.T) {
 		{"a default key does not end inside another", pt.Dict("model", one, "model.v", w), "", "w", "model.v"},
 		{"a key that is a tensor", one, "w", "tensor", ""},
 		{"keys that are not text", "}(K\x07" + w + "\x88" + w + "N" + w + pt.Ints(1, 2) + w + "U\x01\xe9" + w + "u", "", "7 True None (1, 2) é", ""},
+		{"a key that stays in the file", pt.Dict(strings.Repeat("k", 2000), w), "", strings.Repeat("k", 2000), ""},
 		{"Python 2's OrderedDict", pt.Call("collections.OrderedDict", "]"+pt.Tuple("U\x01a", w)+"a"), "", "a", ""},
 		{"a subclass of dict in protocol 1", pt.Call("copy_reg._reconstructor", pt.Global("lab.D"), pt.Global("__builtin__.dict"), one), "", "w", ""},
 		{"slots", object(pt.Tuple("N", one)), "", "w", ""},
@@ -133,6 +134,7 @@ func TestRefusals(t *testing.T) {
 		{"falling row starts", pt.Checkpoint(sparse("csr", longs(pt.Ints(2), pt.Ints(1)), longs(pt.Ints(1), pt.Ints(1)), value, pt.Ints(1, 9)), indices), "do not rise"},
 		{"a storage of terabytes", pt.Stream(pt.Vector(1<<40), four), "declares"},
 		{"2^60 names", pt.Checkpoint(w+strings.Repeat("2\x86", 60), four), "more than 500000 tensors"},
+		{"a long key", pt.Checkpoint(pt.Dict(strings.Repeat("k", 1<<17), w), four), "longer than"},
 		{"deep nesting", pt.Checkpoint(w+strings.Repeat("\x85", 20_000), four), "deep"},
 	} {
 		if err := readEverything(t, c.data); err == nil || !strings.Contains(err.Error(), c.want) {

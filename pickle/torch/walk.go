@@ -158,7 +158,7 @@ func (w *walker) seek(v pickle.Value, key string) {
 			w.noteValue(c)
 			return
 		}
-		name, cut := c.name(), len(w.path)+1+len(key)
+		name, cut := w.name(c), len(w.path)+1+len(key)
 		w.within(name, func() {
 			switch {
 			case c.role > loose:
@@ -184,9 +184,9 @@ func (w *walker) collect(v pickle.Value) {
 				w.noteValue(c)
 			}
 		case c.role == member:
-			w.within(c.name(), func() { w.collect(c.value) })
+			w.within(w.name(c), func() { w.collect(c.value) })
 		default:
-			w.within(c.name(), func() {
+			w.within(w.name(c), func() {
 				if w.pay(2*nameCost + int64(len(w.path))) {
 					w.asides = append(w.asides, aside{string(w.path), w.cut, c, v})
 				}
@@ -222,12 +222,13 @@ func (w *walker) leaveOut() {
 }
 
 func (w *walker) noteValue(c child) {
-	if len(w.checkpoint.Values) == maxValues || c.role != member || c.registered {
+	_, longKey := c.key.(*pickle.Section)
+	if len(w.checkpoint.Values) == maxValues || longKey || c.role != member || c.registered {
 		return
 	}
 	// state_dict() adds the versions of its modules under this name.
-	if name := c.name(); name != "_metadata" {
-		w.within(name, func() {
+	if name, _ := python.Text(c.key); name != "_metadata" {
+		w.within(w.name(c), func() {
 			if number, ok := numpyScalar(c.value); ok {
 				c.value = number
 			}
@@ -268,7 +269,7 @@ func (w *walker) reportAside(a aside, reported map[pickle.Value]bool) {
 				n.entered = true
 				w.children(v, func(c child) {
 					if w.holds(c.value) {
-						w.within(c.name(), func() { search(c.value) })
+						w.within(w.name(c), func() { search(c.value) })
 					}
 				})
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/decant/decant/internal/archive"
@@ -24,6 +25,8 @@ func recognizeZip(r io.ReaderAt, size int64, head []byte) bool {
 	return err != nil || len(container.MainPickles(z)) > 0 || lookalike(z) != nil
 }
 
+var modelExtensions = []string{".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".gguf"}
+
 // lookalike explains an archive that holds weights in some other way.
 func lookalike(z *archive.Zip) error {
 	var wrapped error
@@ -40,7 +43,7 @@ func lookalike(z *archive.Zip) error {
 			return errors.New("it is a torch.export archive (.pt2); save its state_dict with torch.save")
 		case base == "model.json" && strings.Count(m.Name, "/") == 1:
 			wrapped = errors.New("it looks like TorchScript from before torch 1.3; load it in that version and save its state_dict()")
-		case wrapped == nil && strings.Contains(" .pt .pth .ckpt .bin .safetensors .gguf ", " "+path.Ext(base)+" "):
+		case wrapped == nil && slices.Contains(modelExtensions, path.Ext(base)):
 			wrapped = fmt.Errorf("it is a zip archive that holds %.200q; unpack it and convert what is inside", m.Name)
 		}
 	}

@@ -166,7 +166,7 @@ def tensors() -> None:
 
     holes = torch.randn(2, 4, 6, 2) * (torch.arange(24).reshape(4, 6, 1) % 5 < 2)
     sparse = {
-        "coo": torch.sparse_coo_tensor([[2, 0, 2], [1, 3, 1]], [1.5, -2.0, 0.25], (3, 4)),
+        "coo": torch.sparse_coo_tensor(torch.tensor([[2, 0, 2], [1, 3, 1]]), [1.5, -2.0, 0.25], (3, 4)),
         "hybrid": holes.to_sparse(2),
         "csr": holes[0, :, :, 0].to_sparse_csr(),
         "csc": holes.to_sparse_csc(dense_dim=1),
