@@ -141,7 +141,7 @@ def containers() -> None:
         case(f"tensors{protocol}.pkl", pickle.dumps(plain, protocol), plain, "pickle")
 
 
-class Tagged(torch.Tensor):
+class Tagged(torch.Tensor):  # type: ignore[misc, unused-ignore]
     pass
 
 
@@ -213,7 +213,7 @@ def quantized() -> None:
     case("quantized-linear.pt", saved(net.state_dict()), under("0", layer), dequantize=True)
 
 
-class Net(nn.Module):
+class Net(nn.Module):  # type: ignore[misc, unused-ignore]
     def __init__(self) -> None:
         super().__init__()
         self.body = nn.Sequential(nn.Linear(3, 2))
