@@ -49,7 +49,8 @@ func allInputs(s settings) inputs {
 	}}
 	in.imatrix = &input{path: in.model.path + "-imatrix.gguf", needs: []*input{in.lossless}, argv: func(out string) []string {
 		// Any text will do for random weights.
-		return []string{"llama-imatrix", "-m", in.lossless.path, "-p", makeModel, "-o", out, "-c", "128", "--chunks", "1", "--no-ppl"}
+		text := filepath.Join(in.model.path, "config.json")
+		return []string{"llama-imatrix", "-m", in.lossless.path, "-f", text, "-o", out, "-c", "128", "--chunks", "1", "--no-ppl"}
 	}}
 	return in
 }

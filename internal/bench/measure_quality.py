@@ -1,6 +1,6 @@
 """Print the table of docs/quantization.md: each type's size, and its KL divergence from the unquantized model.
 
-    python internal/bench/measure_quality.py DECANT [--model NAME_OR_FOLDER] [--chunks 8]
+    python internal/bench/measure_quality.py DECANT [--model NAME_OR_FOLDER] [--chunks 4]
 
 The test text is Newton's Opticks, which comes with Go. The importance matrix is measured on another kind of
 text, the language reference that comes with Python. Needs huggingface_hub, and go and llama.cpp on PATH.
@@ -71,7 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("decant", type=lambda path: Path(path).resolve())
     parser.add_argument("--model", default="openai-community/gpt2")
-    parser.add_argument("--chunks", type=int, default=8, help="of 512 tokens")
+    parser.add_argument("--chunks", type=int, default=4, help="of 512 tokens")
     parser.add_argument("--threads", type=int, default=-1)
     args = parser.parse_args()
 

@@ -92,6 +92,7 @@ func allRows(s settings) []row {
 	})
 	tenfold := gguf(in.tenfold, "Q4_K_M", "--no-sync")
 	tenfold.runs, tenfold.cold = 1, true
+	headline.ours.name = "decant --no-sync"
 	return append(rows,
 		row{job: "Q4_K_M, 2 workers", ours: two, peer: one, minSpeedup: 1.8},
 		row{job: "Q4_K_M, synced", ours: gguf(in.model, "Q4_K_M"), peer: headline.ours},
