@@ -33,15 +33,18 @@ type statusError struct {
 	code    string // the hub's X-Error-Code
 	message string // the hub's X-Error-Message
 	wait    time.Duration
+	expired bool // a CDN refused an address that the hub gave, so a newer one may work
 }
 
-func newStatusError(response *http.Response) *statusError {
+func (c *Client) newStatusError(response *http.Response) *statusError {
+	code := response.Header.Get("X-Error-Code")
 	return &statusError{
 		host:    response.Request.URL.Host,
 		status:  response.StatusCode,
-		code:    response.Header.Get("X-Error-Code"),
+		code:    code,
 		message: response.Header.Get("X-Error-Message"),
 		wait:    askedWait(response),
+		expired: response.StatusCode == http.StatusForbidden && code == "" && !c.isHub(response.Request.URL),
 	}
 }
 
@@ -75,7 +78,7 @@ func (c *Client) explain(src Source, err error) error {
 	// To a stranger, the hub answers 401 for missing and private repositories alike.
 	case refusal.code == "RepoNotFound", refusal.status == http.StatusUnauthorized:
 		return fmt.Errorf("%w: %s does not show %s: check the spelling, and if it is private, %s", ErrNoRepository, c.endpoint.Host, src.Repo, access)
-	case refusal.status == http.StatusForbidden && refusal.host == c.endpoint.Host:
+	case refusal.status == http.StatusForbidden && !refusal.expired:
 		return fmt.Errorf("%w; %s", err, access)
 	case refusal.status == http.StatusTooManyRequests && c.token == "":
 		return fmt.Errorf("%w; the limits are higher with a token: %s", err, access)

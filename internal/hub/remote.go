@@ -88,11 +88,12 @@ func (r *remote) request(from, to int64) (*answer, error) {
 		return nil, err
 	}
 	response, err := r.client.get(r.ctx, target, header)
-	if _, again := temporary(err); err != nil && target != r.url {
+	if err != nil && target != r.url {
 		// A signed address expires, and each CDN says so in its own way. Only the
 		// hub can tell whether the file is really out of reach.
 		r.forget(target, err)
-		if !again {
+		_, again := temporary(err)
+		if refusal, ok := errors.AsType[*statusError](err); !again || ok && refusal.expired {
 			response, err = r.client.get(r.ctx, r.url, header)
 		}
 	}

@@ -79,6 +79,17 @@ func TestExpiredAddressIsRenewed(t *testing.T) {
 	}
 }
 
+func TestRenewedAddressExpiresToo(t *testing.T) {
+	w := newWorld(t)
+	w.cdn.inject(func(n int, _ http.ResponseWriter, _ *http.Request) bool {
+		if n <= 3 {
+			w.epoch.Add(1)
+		}
+		return false
+	})
+	w.read(w.open(), 0, 100)
+}
+
 func TestMirrorWithoutHead(t *testing.T) {
 	w := newWorld(t)
 	w.hub.inject(func(_ int, rw http.ResponseWriter, r *http.Request) bool {

@@ -36,7 +36,7 @@ func (c *Client) follow(ctx context.Context, method string, u *url.URL, header h
 		next, err := response.Location()
 		if response.StatusCode/100 != 3 || err != nil {
 			finish(response.Body)
-			return nil, newStatusError(response)
+			return nil, c.newStatusError(response)
 		}
 		if !wanted(next) {
 			return response, nil

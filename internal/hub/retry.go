@@ -62,7 +62,7 @@ func (c *Client) retry(ctx context.Context, attempts int, try func() (progress b
 // temporary reports whether err may pass, and how long the server asked us to wait.
 func temporary(err error) (time.Duration, bool) {
 	if e, ok := errors.AsType[*statusError](err); ok {
-		return e.wait, e.status == http.StatusRequestTimeout || e.status == http.StatusTooManyRequests ||
+		return e.wait, e.expired || e.status == http.StatusRequestTimeout || e.status == http.StatusTooManyRequests ||
 			e.status >= 500 && e.status != http.StatusNotImplemented
 	}
 	_, ok := errors.AsType[*networkError](err)
