@@ -1,11 +1,6 @@
 package family
 
-import (
-	"cmp"
-	"fmt"
-	"strconv"
-	"strings"
-)
+import "math"
 
 var bert = &family{
 	name: "BERT", arch: "bert", modelTypes: []string{"bert"}, class: "BertModel", prefix: "bert.",
@@ -27,7 +22,7 @@ var bert = &family{
 }
 
 var roberta = &family{
-	name: "RoBERTa, XLM-RoBERTa", arch: "bert", modelTypes: []string{"xlm-roberta", "roberta", "camembert"},
+	name: "RoBERTa", also: "XLM-RoBERTa", arch: "bert", modelTypes: []string{"xlm-roberta", "roberta", "camembert"},
 	class: "XLMRobertaModel", prefix: "roberta.",
 	defaults: bert.defaults.with(settings{"pad_token_id": 1}),
 	requires: bert.requires,
@@ -39,7 +34,7 @@ var roberta = &family{
 		}
 		// Positions are counted from just past the padding token's id.
 		positions := p.size("max_position_embeddings")
-		unused := p.whole("pad_token_id", 0, positions-2) + 1
+		unused := p.whole("pad_token_id", 0, min(positions-2, math.MaxUint8)) + 1
 		p.set("context_length", uint32(positions-unused))
 		describeBERT(p, unused)
 	},
@@ -80,8 +75,7 @@ var distilBERT = &family{
 			layer.norm("output_layer_norm", "layer_output_norm")
 		}
 	},
-	restore: restoreBERT,
-	claims:  func(o *origin) bool { return !o.holds("token_types.weight") },
+	claims: func(o *origin) bool { return !o.holds("token_types.weight") },
 }
 
 func describeBERT(p *plan, unusedPositions int64) {
@@ -120,38 +114,8 @@ func (s scope) encoderAttention(query, key, value, output string) {
 	s.linear(output, "attn_output", s.width, s.width, true)
 }
 
-// classifier declares the last matrix of a reranker or a text classifier, and its labels.
-func (p *plan) classifier(from string) {
-	const maxLabels = 1 << 16
-	names := p.raw.object("id2label")
-	p.raw.fill("num_labels", cmp.Or(len(names.values), 2))
-	labels := make([]string, p.raw.whole("num_labels", 1, maxLabels))
-	for i := range labels {
-		labels[i] = fmt.Sprintf("LABEL_%d", i)
-		if name := names.values[strconv.Itoa(i)]; name != nil {
-			labels[i] = fmt.Sprint(name)
-		}
-	}
-	p.set("classifier.output_labels", labels)
-	p.set("pooling_type", rankPooling)
-	p.top().withoutAdapters().linear(from, "cls.output", int64(len(labels)), p.width, true)
-}
-
 func restoreBERT(o *origin) {
 	if types, ok := o.tensors["token_types.weight"]; ok {
 		o.settings["type_vocab_size"] = types.Shape.Len() / max(types.Shape.Row(), 1)
 	}
-	if !o.holds("cls.output.weight") {
-		return
-	}
-	o.class = strings.TrimSuffix(o.class, "Model") + "ForSequenceClassification"
-	labels, ok := o.value("classifier.output_labels").([]string)
-	if !ok {
-		labels = []string{"LABEL_0"}
-	}
-	names := settings{}
-	for i, label := range labels {
-		names[strconv.Itoa(i)] = label
-	}
-	o.extra["id2label"] = names
 }

@@ -45,7 +45,7 @@ func (s scope) attention(a attention) {
 	s = s.in("self_attn")
 	queries, keys := s.heads*s.headSize, s.kvHeads*s.headSize
 	var qSteps, kSteps []transform
-	if a.pairRotary && !s.rotaryPaired {
+	if a.pairRotary && !s.metaLayout {
 		qSteps = []transform{swapGroups(rows, s.heads, 2, s.headSize/2)}
 		kSteps = []transform{swapGroups(rows, s.kvHeads, 2, s.headSize/2)}
 	}

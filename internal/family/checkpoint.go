@@ -52,7 +52,7 @@ func (p *plan) index(tensors []tensor.Tensor) (*checkpoint, error) {
 	for _, t := range tensors {
 		name := p.bareName(t.Name)
 		c.prefixed = c.prefixed || strings.Contains(strings.TrimSuffix(t.Name, name), p.prefix)
-		if p.rotaryPaired {
+		if p.metaLayout {
 			name = fromMetaName(name)
 		}
 		if other, taken := c.tensors[name]; taken {

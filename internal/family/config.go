@@ -170,7 +170,12 @@ func (c config) class() string {
 // language model, which is of family f unless it says otherwise.
 func (c config) languageModel(f *family) config {
 	inner := c.object("text_config")
-	inner.fill("model_type", f.modelTypes[0])
+	if !c.has("text_config") { // a fine-tune of the language model alone may keep the model_type
+		inner.values = c.values.with(nil)
+	}
+	if kind := inner.text("model_type"); kind == "" || kind == f.wrapper {
+		inner.values["model_type"] = f.modelTypes[0]
+	}
 	for _, name := range []string{"bos_token_id", "eos_token_id", "pad_token_id"} {
 		if c.has(name) {
 			inner.values[name] = c.values[name]

@@ -45,6 +45,9 @@ var deepSeek2 = &family{
 		default:
 			p.unsupported("topk_method")
 		}
+		if p.flag("norm_topk_prob") {
+			p.ignored("norm_topk_prob", "it follows the setting, which transformers does not for DeepSeek-V2")
+		}
 		describeDeepSeek(p, softmaxGating)
 	},
 	restore: func(o *origin) {
@@ -55,7 +58,7 @@ var deepSeek2 = &family{
 }
 
 var deepSeek3 = &family{
-	name: "DeepSeek-V3, R1", arch: deepSeekArch, modelTypes: []string{"deepseek_v3"}, class: "DeepseekV3ForCausalLM", prefix: "model.",
+	name: "DeepSeek-V3", also: "DeepSeek-R1", arch: deepSeekArch, modelTypes: []string{"deepseek_v3"}, class: "DeepseekV3ForCausalLM", prefix: "model.",
 	defaults: deepSeek2.defaults.with(settings{
 		"vocab_size": 129280, "hidden_size": 7168, "intermediate_size": 18432, "num_hidden_layers": 61,
 		"num_attention_heads": 128, "max_position_embeddings": 4096, "first_k_dense_replace": 3, "num_experts": 256,
@@ -90,6 +93,9 @@ func (p *plan) expertGroups() {
 }
 
 func describeDeepSeek(p *plan, gating uint32) {
+	if (p.layerCount == 26 || p.layerCount == 27) && p.count("q_lora_rank") > 0 {
+		p.reject("q_lora_rank", "llama.cpp takes a model of this depth for a Lite one, which has none; convert it to safetensors instead")
+	}
 	// To llama.cpp, latent attention has one key head: the compressed vector and the rotary part.
 	latent := p.size("kv_lora_rank")
 	p.set("attention.head_count_kv", uint32(1))

@@ -16,6 +16,7 @@ import (
 // A family is one architecture of transformers and its form in GGUF.
 type family struct {
 	name       string   // what people call it
+	also       string   // other models of the same design
 	arch       string   // general.architecture
 	modelTypes []string // model_type in config.json; the first goes with class
 	class      string   // the transformers class that FromGGUF names
@@ -79,6 +80,9 @@ func List() []Info {
 	list := make([]Info, len(families))
 	for i, f := range families {
 		list[i] = Info{Name: f.name, ModelTypes: slices.Clone(f.modelTypes), Architecture: f.arch}
+		if f.also != "" {
+			list[i].Name += ", " + f.also
+		}
 		if f.wrapper != "" {
 			list[i].ModelTypes = append(list[i].ModelTypes, f.wrapper)
 		}

@@ -26,10 +26,7 @@ type Restored struct {
 // FromGGUF undoes [ToGGUF], for files from other converters too. The tensors
 // must be dequantized already. It does not restore the tokenizer.
 func FromGGUF(metadata gguf.Metadata, tensors []tensor.Tensor) (*Restored, error) {
-	o := &origin{
-		metadata: metadata, arch: metadata.Text(architectureKey), tensors: map[string]tensor.Tensor{},
-		rope: settings{}, extra: settings{},
-	}
+	o := &origin{metadata: metadata, arch: metadata.Text(architectureKey), tensors: map[string]tensor.Tensor{}, rope: settings{}}
 	for _, t := range tensors {
 		o.tensors[t.Name] = t
 	}
@@ -37,7 +34,6 @@ func FromGGUF(metadata gguf.Metadata, tensors []tensor.Tensor) (*Restored, error
 	if err != nil {
 		return nil, err
 	}
-	o.class = f.classOf(modelType)
 	values, err := o.config(f, modelType)
 	if err != nil {
 		return nil, err
@@ -60,13 +56,14 @@ func FromGGUF(metadata gguf.Metadata, tensors []tensor.Tensor) (*Restored, error
 		p.dropRule(headName)
 	}
 	prefixed, recorded := metadata.Get(prefixedKey).(bool)
-	restored, err := p.unapply(o.tensors, prefixed || !recorded && p.generates())
+	restored, err := p.unapply(o.tensors, prefixed || !recorded && (p.generates() || p.classifies()))
 	if err != nil {
 		return nil, err
 	}
+	o.checkAgainst(p)
 	return &Restored{
 		Tensors: restored, Config: append(text, '\n'), Warnings: o.warnings,
-		Notes: []string{"the tokenizer is not restored: copy its files from the original model"},
+		Notes: append(o.notes, "the tokenizer is not restored: copy its files from the original model"),
 	}, nil
 }
 

@@ -53,10 +53,7 @@ var gemma2 = &family{
 				p.ignored(softCap, fmt.Sprintf("it caps them at %v", p.defaults[softCap]))
 			}
 		}
-		if period := p.period(2); period != 2 {
-			p.set("attention.sliding_window_pattern", uint32(period))
-		}
-		describeGemma2(p, gemma2Layers27B, attention{})
+		describeGemma2(p, gemma2Layers27B, 2, attention{})
 	},
 	restore: func(o *origin) { restoreGemma2(o, gemma2Layers27B, 2) },
 }
@@ -79,14 +76,14 @@ var gemma3 = &family{
 	normsAddOne: true,
 	describe: func(p *plan) {
 		local := p.raw.object("rope_parameters").object("sliding_attention")
+		local.values = local.values.with(p.raw.object("rope_scaling").object("sliding_attention").values)
 		if local.has("rope_theta") {
 			p.set("rope.freq_base_swa", float32(local.positive("rope_theta")))
 		}
 		if kind := local.text("rope_type"); kind != "" && kind != "default" {
 			local.reject("rope_type", "llama.cpp does not scale RoPE in Gemma 3's sliding layers")
 		}
-		p.set("attention.sliding_window_pattern", uint32(p.period(p.size("sliding_window_pattern"))))
-		describeGemma2(p, gemma3Layers27B, attention{headNorms: true})
+		describeGemma2(p, gemma3Layers27B, p.size("sliding_window_pattern"), attention{headNorms: true})
 	},
 	restore: func(o *origin) { restoreGemma2(o, gemma3Layers27B, 6) },
 }
@@ -99,7 +96,12 @@ func gemmaQueryScalar(is27B bool, width, heads, headSize int64) int64 {
 	return headSize
 }
 
-func describeGemma2(p *plan, layers27B int64, a attention) {
+func describeGemma2(p *plan, layers27B, usualPeriod int64, a attention) {
+	period := p.period(usualPeriod)
+	p.set("attention.sliding_window_pattern", uint32(period))
+	if period == 1 || period > p.layerCount {
+		p.warn("llama.cpp may abort on this model, since it expects both sliding and full attention among the layers")
+	}
 	scalar := gemmaQueryScalar(p.layerCount == layers27B, p.width, p.heads, p.headSize)
 	if p.number("query_pre_attn_scalar") != float64(scalar) {
 		p.ignored("query_pre_attn_scalar", fmt.Sprintf("it acts as if that were %d", scalar))

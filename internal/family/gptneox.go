@@ -1,7 +1,7 @@
 package family
 
 var gptNeoX = &family{
-	name: "GPT-NeoX, Pythia", arch: "gptneox", modelTypes: []string{"gpt_neox"}, class: "GPTNeoXForCausalLM", prefix: "gpt_neox.",
+	name: "GPT-NeoX", also: "Pythia", arch: "gptneox", modelTypes: []string{"gpt_neox"}, class: "GPTNeoXForCausalLM", prefix: "gpt_neox.",
 	defaults: settings{
 		"vocab_size": 50432, "hidden_size": 6144, "intermediate_size": 24576, "num_hidden_layers": 44,
 		"num_attention_heads": 64, "max_position_embeddings": 2048, "hidden_act": "gelu", "layer_norm_eps": 1e-5,

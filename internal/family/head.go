@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/decant/decant/internal/lazy"
+	"github.com/decant/decant/internal/tied"
 	"github.com/decant/decant/tensor"
 )
 
@@ -42,9 +42,10 @@ func (p *plan) dropRule(target string) {
 	p.rules = slices.DeleteFunc(p.rules, func(r *rule) bool { return r == unwanted })
 }
 
-// generates reports whether the checkpoint is meant to predict tokens, and not only to embed texts.
+// generates reports whether the checkpoint is meant to predict tokens, and not only to embed or score texts.
 func (p *plan) generates() bool {
-	return p.class == "" || !strings.HasSuffix(p.class, "Model") || strings.HasSuffix(p.class, "LMHeadModel")
+	bare := strings.HasSuffix(p.class, "Model") && !strings.HasSuffix(p.class, "LMHeadModel")
+	return !bare && !p.classifies()
 }
 
 // dropCopies leaves one of the names under which the checkpoint holds its embedding.
@@ -78,15 +79,15 @@ func (p *plan) settleHead(c *checkpoint, embeds bool) error {
 	from, embeddingFrom := rule.sources[0], p.ruleFor(embeddingName).sources[0]
 	head, hasHead := c.tensors[from]
 	embedding, hasEmbedding := c.tensors[embeddingFrom]
-	tied := p.flag(tieSetting)
+	isTied := p.flag(tieSetting)
 
 	switch {
-	case hasHead && !hasEmbedding && tied: // some savers keep either one of a tied pair
+	case hasHead && !hasEmbedding && isTied: // some savers keep either one of a tied pair
 		embedding = head
 		c.tensors[embeddingFrom] = head
 	case !hasEmbedding:
 		return nil // reported with the other missing tensors
-	case hasHead && !tied && p.head != headRefused:
+	case hasHead && !isTied && p.head != headRefused:
 		return nil
 	case hasHead:
 		same, err := sameValues(head, embedding)
@@ -96,10 +97,10 @@ func (p *plan) settleHead(c *checkpoint, embeds bool) error {
 		if !same {
 			return p.keepUntiedHead(head, embedding)
 		}
-	case !tied && p.generates() && !embeds:
+	case !isTied && p.generates() && !embeds:
 		return fmt.Errorf("the checkpoint has no %q, and %s; set that to true if the embedding is also the head", from, p.says(tieSetting))
-	case !tied:
-		p.note("the checkpoint has no %q, so the file is good for embeddings but not for generating text", from)
+	case !isTied:
+		p.note("the checkpoint has no %q, so the file cannot generate text", from)
 	}
 
 	if p.head == headRequired {
@@ -116,38 +117,19 @@ func (p *plan) keepUntiedHead(head, embedding tensor.Tensor) error {
 		return tensor.Errorf(head.Name, "it differs from %q, and llama.cpp runs %s only with the two tied; convert to safetensors instead",
 			embedding.Name, p.name)
 	}
-	if p.raw.flag(tieSetting) && !p.raw.flag("is_encoder_decoder") { // T5's configs say true either way
+	// For T5 and for Meta's layout, the setting is true either way.
+	if p.raw.flag(tieSetting) && p.arch != t5Arch && !p.metaLayout {
 		p.warn("%s, but %q differs from %q, so both are kept", p.says(tieSetting), head.Name, embedding.Name)
 	}
 	return nil
 }
 
-// sameValues compares two tensors, reading no further than their first difference.
+// sameValues compares two tensors that nothing has checked yet.
 func sameValues(a, b tensor.Tensor) (bool, error) {
 	for _, t := range []tensor.Tensor{a, b} {
 		if err := usable(t); err != nil {
 			return false, err
 		}
 	}
-	if !slices.Equal(a.Shape, b.Shape) {
-		return false, nil
-	}
-	if a.Tie != "" && a.Tie == b.Tie {
-		return true, nil
-	}
-	const run = 1 << 18
-	left, right := make([]float32, run), make([]float32, run)
-	for first, total := int64(0), a.Shape.Len(); first < total; first += run {
-		n := min(run, total-first)
-		if err := lazy.ReadFloats(a, left[:n], first); err != nil {
-			return false, &tensor.Error{Name: a.Name, Err: err}
-		}
-		if err := lazy.ReadFloats(b, right[:n], first); err != nil {
-			return false, &tensor.Error{Name: b.Name, Err: err}
-		}
-		if !slices.Equal(left[:n], right[:n]) {
-			return false, nil
-		}
-	}
-	return true, nil
+	return tied.Same(a, b)
 }

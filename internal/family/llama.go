@@ -8,7 +8,7 @@ var llamaDefaults = settings{
 }
 
 var llama = &family{
-	name: "Llama", arch: "llama", modelTypes: []string{"llama"}, class: "LlamaForCausalLM", prefix: "model.",
+	name: "Llama", also: "SmolLM", arch: "llama", modelTypes: []string{"llama"}, class: "LlamaForCausalLM", prefix: "model.",
 	defaults:    llamaDefaults.with(settings{"attention_bias": false, "mlp_bias": false}),
 	ropeFactors: true,
 	describe:    describeLlama,

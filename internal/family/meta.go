@@ -52,8 +52,10 @@ func fromParams(params config, tensors []tensor.Tensor) (c config, notes []strin
 		"rms_norm_eps":        params.numberOr("norm_eps", 1e-5),
 		"rope_theta":          params.numberOr("rope_theta", 10000),
 		"sliding_window":      params.values["sliding_window"],
-		tieSetting:            params.flag("tied_embeddings"),
 	}}
+	// Llama 3.2 saves its tied head as a copy. A head that differs is kept even so.
+	_, hasHead := find(tensors, "output.weight")
+	c.values[tieSetting] = hasHead || params.flag("tied_embeddings")
 	for _, unknown := range []string{"yarn", "llama_4_scaling", "moe_args", "quantization", "quantization_args"} {
 		if params.has(unknown) {
 			params.reject(unknown, "decant cannot translate that; convert the model's Hugging Face release instead")

@@ -6,6 +6,7 @@ var olmo2 = &family{
 	requires: settings{"attention_bias": false},
 	head:     headRequired,
 	describe: func(p *plan) {
+		p.requireSquareAttention()
 		for _, layer := range p.decoder() {
 			layer.attention(attention{})
 			layer.rmsNorm("self_attn.q_norm", "attn_q_norm", p.heads*p.headSize)

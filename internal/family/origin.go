@@ -2,15 +2,13 @@ package family
 
 import (
 	"cmp"
-	"encoding/json"
+	"fmt"
+	"maps"
 	"math"
-	"math/bits"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/decant/decant/gguf"
-	"github.com/decant/decant/internal/lazy"
 	"github.com/decant/decant/tensor"
 )
 
@@ -20,11 +18,10 @@ type origin struct {
 	arch     string
 	tensors  map[string]tensor.Tensor
 
-	class    string
 	settings settings // under the names that descriptions use; only the family's own are kept
 	rope     settings // rope_scaling
-	extra    settings // written as they are
-	warnings []string
+
+	warnings, notes []string
 }
 
 func (o *origin) value(name string) any { return o.metadata.Get(o.arch + "." + name) }
@@ -70,6 +67,7 @@ func (o *origin) config(f *family, modelType string) (settings, error) {
 	}
 	o.readKeys(commonKeys)
 	o.readKeys(f.keys)
+	o.dropDraftLayers()
 	if embedding := o.tensors[embeddingName]; len(embedding.Shape) == 2 {
 		o.settings["vocab_size"] = embedding.Shape[0]
 	}
@@ -82,15 +80,16 @@ func (o *origin) config(f *family, modelType string) (settings, error) {
 		f.restore(o)
 	}
 
-	c := settings{"model_type": modelType, "architectures": []string{o.class}}.with(o.extra)
-	for _, token := range [][2]string{{"bos", "bos"}, {"eos", "eos"}, {"pad", "padding"}} {
-		if id, ok := o.metadata.Uint("tokenizer.ggml." + token[1] + "_token_id"); ok {
-			c[token[0]+"_token_id"] = id
-		}
+	class := f.classOf(modelType)
+	c := settings{"model_type": modelType, "architectures": []string{class}}
+	if o.holds(scoresName) {
+		c["architectures"], c["id2label"] = []string{classifierClass(class)}, o.labels()
 	}
-	declared := f.declared()
+	for _, token := range [][2]string{{"bos", "bos"}, {"eos", "eos"}, {"pad", "padding"}} {
+		c[token[0]+"_token_id"] = o.metadata.Get("tokenizer.ggml." + token[1] + "_token_id") // null, not a default, if absent
+	}
 	for name, value := range o.settings {
-		if _, ok := declared[name]; ok {
+		if _, ok := f.defaults[name]; ok {
 			c[f.spelled(name)[0]] = value
 		}
 	}
@@ -98,6 +97,33 @@ func (o *origin) config(f *family, modelType string) (settings, error) {
 		c["rope_scaling"] = settings{"rope_type": "default"}.with(o.rope)
 	}
 	return c, nil
+}
+
+// dropDraftLayers leaves out the layers that draft further tokens, which other converters put last.
+func (o *origin) dropDraftLayers() {
+	drafts := o.count("nextn_predict_layers")
+	if drafts == 0 {
+		return
+	}
+	layers := o.count("block_count") - drafts
+	o.settings["num_hidden_layers"] = layers
+	maps.DeleteFunc(o.tensors, func(name string, _ tensor.Tensor) bool {
+		var layer int64
+		_, err := fmt.Sscanf(name, "blk.%d.", &layer)
+		return err == nil && layer >= layers
+	})
+	o.notes = append(o.notes, fmt.Sprintf("left out the layers that draft further tokens: blk.%d and after", layers))
+}
+
+// checkAgainst warns of each number in the file that the restored config would not give again.
+func (o *origin) checkAgainst(p *plan) {
+	for _, entry := range p.metadata {
+		ours, _ := strconv.ParseFloat(fmt.Sprint(entry.Value), 64)
+		theirs, err := strconv.ParseFloat(fmt.Sprint(o.metadata.Get(entry.Key)), 64)
+		if err == nil && entry.Key != o.arch+".block_count" && math.Abs(ours-theirs) > 1e-5*math.Abs(theirs) {
+			o.warnings = append(o.warnings, fmt.Sprintf("the file has %s = %v, but transformers will act as if that were %v", entry.Key, theirs, ours))
+		}
+	}
 }
 
 // readKeys undoes writeKeys.
@@ -120,110 +146,4 @@ func (o *origin) readKeys(keys []key) {
 
 func (o *origin) headSize() int64 {
 	return cmp.Or(o.count("attention.key_length"), o.count("embedding_length")/max(o.count("attention.head_count"), 1))
-}
-
-func (o *origin) originalContext() int64 {
-	return cmp.Or(o.count("rope.scaling.original_context_length"), o.count("context_length"))
-}
-
-// readRope undoes plan.rope.
-func (o *origin) readRope(f *family) error {
-	base, dims := o.real("rope.freq_base", 10000), o.count("rope.dimension_count")
-	o.settings["rope_theta"] = base
-	if size := float64(o.headSize()); size > 0 {
-		dims = cmp.Or(dims, int64(size))
-		share := float64(dims) / size
-		if int64(size*share) < dims { // transformers truncates the product
-			share = math.Nextafter(share, 2)
-		}
-		o.settings["partial_rotary_factor"] = json.Number(withPoint(share, 64))
-	}
-
-	factor := o.real("rope.scaling.factor", o.real("rope.scale_linear", 0))
-	switch kind, _ := o.value("rope.scaling.type").(string); {
-	case o.holds("rope_freqs.weight"):
-		return o.readLlama3(float64(base))
-	case o.holds("rope_factors_long.weight"):
-		o.rope = settings{
-			"rope_type": "longrope", originalContext: o.originalContext(),
-			"factor":           decimal(o.count("context_length")) / decimal(o.originalContext()),
-			"attention_factor": o.real("rope.scaling.attn_factor", 1),
-		}
-		for _, reach := range []string{"long", "short"} {
-			factors, err := o.take("rope_factors_" + reach + ".weight")
-			if err != nil {
-				return err
-			}
-			list := make([]decimal, len(factors))
-			for i, n := range factors {
-				list[i] = decimal(n)
-			}
-			o.rope[reach+"_factor"] = list
-		}
-	case factor == 0 || kind == "none":
-	case kind == "yarn":
-		o.readYarn(f, factor)
-	default:
-		o.rope = settings{"rope_type": "linear", "factor": factor}
-	}
-	return nil
-}
-
-func (o *origin) readYarn(f *family, factor decimal) {
-	o.rope = settings{
-		"rope_type": "yarn", "factor": factor, originalContext: o.originalContext(),
-		"beta_fast": o.real("rope.scaling.yarn_beta_fast", 32), "beta_slow": o.real("rope.scaling.yarn_beta_slow", 1),
-	}
-	gain := yarnGain(float64(factor), 1)
-	if multiplier := o.real("rope.scaling.yarn_log_multiplier", 0); multiplier != 0 && f.yarnLogUnit != 0 {
-		allDims := float64(multiplier) / f.yarnLogUnit
-		o.rope["mscale"], o.rope["mscale_all_dim"] = decimal(1), decimal(allDims)
-		if f.arch == deepSeekArch {
-			o.rope["mscale"] = decimal(allDims)
-		}
-		gain /= yarnGain(float64(factor), allDims)
-	}
-	if correction := o.real("rope.scaling.attn_factor", 1); correction != 1 {
-		o.rope["attention_factor"] = decimal(gain * float64(correction))
-	}
-}
-
-// readLlama3 finds the settings that give the file's divisors, among those in use.
-func (o *origin) readLlama3(base float64) error {
-	divisors, err := o.take("rope_freqs.weight")
-	if err != nil {
-		return err
-	}
-	near := func(a, b float32) bool { return math.Abs(float64(a-b)) <= 1e-4*float64(a) }
-	for context := o.count("context_length"); context > 1; context = 1 << (bits.Len64(uint64(context-1)) - 1) {
-		s := llama3Scaling{factor: float64(slices.Max(divisors)), context: float64(context), low: 1, high: 4}
-		if slices.EqualFunc(divisors, s.divisors(base, 2*int64(len(divisors))), near) {
-			o.rope = settings{
-				"rope_type": "llama3", "factor": decimal(s.factor), originalContext: context,
-				"low_freq_factor": decimal(s.low), "high_freq_factor": decimal(s.high),
-			}
-			return nil
-		}
-	}
-	o.warnings = append(o.warnings,
-		`the settings behind "rope_freqs.weight" could not be worked out: copy "rope_scaling" from the original config.json`)
-	return nil
-}
-
-// take reads a small tensor that was computed from the settings, and removes it.
-func (o *origin) take(name string) ([]float32, error) {
-	const maxValues = 1 << 16
-	t, ok := o.tensors[name]
-	if !ok {
-		return nil, tensor.Errorf(name, "the file lacks it")
-	}
-	if n := t.Shape.Len(); n < 1 || n > maxValues {
-		return nil, tensor.Errorf(name, "it has shape %v, but should have a value for each rotary frequency", t.Shape)
-	}
-	delete(o.tensors, name)
-	values := make([]float32, t.Shape.Len())
-	if err := lazy.ReadFloats(t, values, 0); err != nil {
-		return nil, &tensor.Error{Name: name, Err: err}
-	}
-	return values, nil
 }

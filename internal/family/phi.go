@@ -3,7 +3,7 @@ package family
 import "github.com/decant/decant/tensor"
 
 var phi2 = &family{
-	name: "Phi-1, Phi-2", arch: "phi2", modelTypes: []string{"phi"}, class: "PhiForCausalLM", prefix: "model.",
+	name: "Phi-2", also: "Phi-1.5", arch: "phi2", modelTypes: []string{"phi"}, class: "PhiForCausalLM", prefix: "model.",
 	defaults: settings{
 		"vocab_size": 51200, "hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 24,
 		"num_attention_heads": 32, "num_key_value_heads": nil, "max_position_embeddings": 2048, "hidden_act": "gelu_new",
@@ -24,8 +24,10 @@ var phi2 = &family{
 	},
 }
 
+const phi3Arch = "phi3"
+
 var phi3 = &family{
-	name: "Phi-3, Phi-4", arch: "phi3", modelTypes: []string{"phi3"}, class: "Phi3ForCausalLM", prefix: "model.",
+	name: "Phi-3", also: "Phi-4", arch: phi3Arch, modelTypes: []string{"phi3"}, class: "Phi3ForCausalLM", prefix: "model.",
 	defaults: llamaDefaults.with(settings{
 		"vocab_size": 32064, "hidden_size": 3072, "intermediate_size": 8192, "max_position_embeddings": 4096,
 		originalContext: 4096, "rms_norm_eps": 1e-5, "partial_rotary_factor": 1.0, "sliding_window": nil,
@@ -34,9 +36,6 @@ var phi3 = &family{
 	ropeFactors: true,
 	describe: func(p *plan) {
 		p.ignoredWindow()
-		if p.ropeParameters().text("rope_type") == "llama3" {
-			p.ropeParameters().reject("rope_type", "llama.cpp has no such RoPE scaling for Phi-3")
-		}
 		inner := p.size("intermediate_size")
 		for _, layer := range p.decoder() {
 			layer.preNorms()

@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/decant/decant/gguf"
 	"github.com/decant/decant/tensor"
 )
 
-// The most that llama.cpp loads.
 const (
-	maxLayers  = 512
-	maxExperts = 512
+	maxLayers, maxExperts = 512, 512         // the most that llama.cpp loads
+	maxHeads, maxHeadSize = 1 << 10, 1 << 16 // far beyond any model; they bound the size of a plan
 )
+
+// taskHead matches the classes whose output comes from a head trained for one task.
+var taskHead = regexp.MustCompile(`For(\w+Classification|QuestionAnswering|MultipleChoice)$`)
 
 // A plan is a family's description of one model. Making it reads no tensor.
 type plan struct {
@@ -26,8 +28,8 @@ type plan struct {
 
 	width, layerCount, heads, kvHeads, headSize, vocabulary int64
 
-	// rotaryPaired says that Q and K are stored as llama.cpp wants them already.
-	rotaryPaired bool
+	// metaLayout says that the tensors have Meta's names, and Q and K the order that llama.cpp wants.
+	metaLayout bool
 
 	metadata  gguf.Metadata
 	rules     []*rule
@@ -39,12 +41,12 @@ type plan struct {
 }
 
 // newPlan describes the model of a config.
-func newPlan(c config, rotaryPaired bool) (*plan, error) {
+func newPlan(c config, metaLayout bool) (*plan, error) {
 	f, raw, err := identify(c)
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{config: raw.resolve(f), family: f, raw: raw, class: c.class(), rotaryPaired: rotaryPaired}
+	p := &plan{config: raw.resolve(f), family: f, raw: raw, class: c.class(), metaLayout: metaLayout}
 	p.measure()
 	p.checkFixedSettings()
 	p.writeKeys(commonKeys)
@@ -58,6 +60,9 @@ func newPlan(c config, rotaryPaired bool) (*plan, error) {
 	if p.err() == nil {
 		f.describe(p)
 	}
+	if taskHead.MatchString(p.class) && p.ruleFor(scoresName) == nil {
+		p.fail(fmt.Errorf("%s names the class %.80q, whose head llama.cpp cannot run; convert it to safetensors instead", p.file, p.class))
+	}
 	return p, p.err()
 }
 
@@ -65,7 +70,7 @@ func newPlan(c config, rotaryPaired bool) (*plan, error) {
 func (p *plan) measure() {
 	p.width = p.size("hidden_size")
 	p.layerCount = p.whole("num_hidden_layers", 1, maxLayers)
-	p.heads = p.size("num_attention_heads")
+	p.heads = p.whole("num_attention_heads", 1, maxHeads)
 	p.vocabulary = p.size("vocab_size")
 
 	if !p.has("head_dim") && p.width < p.heads {
@@ -75,7 +80,7 @@ func (p *plan) measure() {
 	p.fill("num_key_value_heads", p.heads)
 	p.fill("intermediate_size", 4*p.width)
 	p.fill("max_position_embeddings", p.raw.numberOr("n_positions", p.raw.numberOr("seq_length", float64(p.usualContext))))
-	p.headSize = p.size("head_dim")
+	p.headSize = p.whole("head_dim", 1, maxHeadSize)
 	p.kvHeads = p.size("num_key_value_heads")
 	if p.heads%p.kvHeads != 0 {
 		p.reject("num_key_value_heads", fmt.Sprintf("that does not divide the %d attention heads", p.heads))
@@ -141,6 +146,13 @@ func (p *plan) unsupported(setting string) {
 	p.reject(setting, fmt.Sprintf("llama.cpp cannot run such a %s model; convert it to safetensors instead", p.name))
 }
 
+// requireSquareAttention refuses heads that do not add up to the model's width, which some architectures assume.
+func (p *plan) requireSquareAttention() {
+	if p.heads*p.headSize != p.width {
+		p.unsupported("head_dim")
+	}
+}
+
 // ignored warns of a setting that llama.cpp does not follow.
 func (p *plan) ignored(setting, instead string) {
 	p.warn("%s, but llama.cpp will give other results than transformers: %s", p.says(setting), instead)
@@ -174,6 +186,3 @@ func (p *plan) period(usual int64) int64 {
 	}
 	return n
 }
-
-// classifies reports whether the model has a head that scores a whole text.
-func (p *plan) classifies() bool { return strings.HasSuffix(p.class, "ForSequenceClassification") }

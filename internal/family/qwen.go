@@ -8,10 +8,11 @@ var qwenDefaults = llamaDefaults.with(settings{
 var allLayersSparse = settings{"decoder_sparse_step": 1, "mlp_only_layers": nil}
 
 var qwen2 = &family{
-	name: "Qwen2, Qwen2.5", arch: "qwen2", modelTypes: []string{"qwen2"}, class: "Qwen2ForCausalLM", prefix: "model.",
+	name: "Qwen2", also: "Qwen2.5", arch: "qwen2", modelTypes: []string{"qwen2"}, class: "Qwen2ForCausalLM", prefix: "model.",
 	defaults: qwenDefaults,
 	assumes:  settings{"use_sliding_window": false},
 	describe: func(p *plan) {
+		p.requireSquareAttention()
 		for _, layer := range p.decoder() {
 			layer.preNorms()
 			layer.attention(attention{qkvBias: true})
@@ -32,6 +33,7 @@ var qwen2MoE = &family{
 	keys:     []key{{"blk.0.attn_q.bias", "qkv_bias", asPresence}},
 	head:     headRequired,
 	describe: func(p *plan) {
+		p.requireSquareAttention()
 		for _, layer := range p.decoder() {
 			layer.preNorms()
 			layer.attention(attention{qkvBias: p.flag("qkv_bias")})
@@ -47,6 +49,9 @@ var qwen3 = &family{
 	assumes:  settings{"use_sliding_window": false},
 	requires: settings{"attention_bias": false},
 	describe: func(p *plan) {
+		if p.classifies() {
+			p.softmaxClassifier("score")
+		}
 		for _, layer := range p.decoder() {
 			layer.preNorms()
 			layer.attention(attention{headNorms: true})

@@ -1,6 +1,10 @@
 package family
 
-import "github.com/decant/decant/tensor"
+import (
+	"slices"
+
+	"github.com/decant/decant/tensor"
+)
 
 var qwen35 = &family{
 	name: "Qwen3.5", arch: "qwen35", modelTypes: []string{"qwen3_5_text"}, class: "Qwen3_5ForCausalLM", prefix: "model.",
@@ -54,16 +58,7 @@ func describeQwen35(p *plan, feedForward func(scope)) {
 	period := p.period(p.size("full_attention_interval"))
 	p.set("full_attention_interval", uint32(period))
 	p.set("ssm.inner_size", uint32(p.size("linear_num_value_heads")*p.size("linear_value_head_dim")))
-
-	// The shares of time, height and width in the rotation. In text they have one position.
-	sections := []int32{11, 11, 10, 0}
-	if listed := p.ropeParameters().list("mrope_section"); len(listed) == 3 {
-		for i, value := range listed {
-			section := config{file: p.file, values: settings{"mrope_section": value}, fault: p.fault}
-			sections[i] = int32(section.size("mrope_section"))
-		}
-	}
-	p.set("rope.dimension_sections", sections)
+	p.set("rope.dimension_sections", p.ropeSections())
 
 	p.omit("the layers that draft further tokens", `mtp\..*`)
 	for i, layer := range p.decoder() {
@@ -76,6 +71,25 @@ func describeQwen35(p *plan, feedForward func(scope)) {
 		}
 		feedForward(layer)
 	}
+}
+
+// ropeSections returns the shares of time, height and width in the rotation.
+// In text the three have one position, so any shares that llama.cpp can follow are right.
+func (p *plan) ropeSections() []int32 {
+	sections := []int32{11, 11, 10, 0}
+	if listed := p.ropeParameters().list("mrope_section"); len(listed) == 3 {
+		for i, value := range listed {
+			n, _ := asNumber(value)
+			sections[i] = int32(min(max(n, 0), maxHeadSize))
+		}
+	}
+	// It deals the frequencies out in turn, and does not rotate one whose section has run out.
+	total := sections[0] + sections[1] + sections[2]
+	inTurn := []int32{(total + 2) / 3, (total + 1) / 3, total / 3, 0}
+	if total == 0 || int64(total) > p.headSize || !slices.Equal(sections, inTurn) {
+		return []int32{1, 1, 0, 0}
+	}
+	return sections
 }
 
 // deltaNet declares a layer of linear attention. transformers lists together the

@@ -14,11 +14,8 @@ const originalContext = "original_max_position_embeddings"
 // ropeParameters gathers the rotary settings as transformers 5 keeps them,
 // from its own spelling or the older one.
 func (p *plan) ropeParameters() config {
-	params := p.raw.object("rope_parameters")
-	if params.has("full_attention") {
-		params = params.object("full_attention")
-	}
-	if scaling := p.raw.object("rope_scaling"); len(scaling.values) > 0 {
+	params := p.raw.object("rope_parameters").forLayers("full_attention")
+	if scaling := p.raw.object("rope_scaling").forLayers("full_attention"); len(scaling.values) > 0 {
 		scaling.fill("rope_theta", params.values["rope_theta"])
 		scaling.fill("partial_rotary_factor", params.values["partial_rotary_factor"])
 		params = scaling
@@ -34,6 +31,14 @@ func (p *plan) ropeParameters() config {
 	}
 	params.fill(originalContext, p.values["max_position_embeddings"])
 	return params
+}
+
+// forLayers picks from rotary settings that are given for each kind of layer, if they are.
+func (c config) forLayers(kind string) config {
+	if c.has(kind) {
+		return c.object(kind)
+	}
+	return c
 }
 
 // rope writes the keys and tensors of the rotary position embedding.
@@ -58,12 +63,12 @@ func (p *plan) rope() {
 	case kind == "" || kind == "default":
 	case kind == "dynamic":
 		p.note("dynamic RoPE scaling is left out: it acts only beyond the context length of %d", p.count("max_position_embeddings"))
-	case kind == "linear":
+	case kind == "linear" && p.arch != deepSeekArch:
 		p.set("rope.scaling.type", kind)
 		p.set("rope.scaling.factor", float32(params.positive("factor")))
 	case kind == "yarn":
 		p.yarn(params)
-	case kind == "llama3" && p.ropeFactors:
+	case kind == "llama3" && p.ropeFactors && p.arch != phi3Arch:
 		p.generate("rope_freqs.weight", llama3Scaling{
 			factor: params.positive("factor"), context: params.positive(originalContext),
 			low: params.positive("low_freq_factor"), high: params.positive("high_freq_factor"),
@@ -135,7 +140,7 @@ func (p *plan) yarn(params config) {
 func (p *plan) longRope(params config, dims int64) {
 	original, factor := p.stretch(params)
 	gain := math.Sqrt(1 + math.Log(max(factor, 1))/math.Log(float64(original)))
-	if p.arch != "phi3" { // the others look for the tensors only if the type is named
+	if p.arch != phi3Arch { // the others look for the tensors only if the type is named
 		p.set("rope.scaling.type", "longrope")
 	}
 	p.set("rope.scaling.original_context_length", uint32(original))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"slices"
 
 	"github.com/decant/decant/internal/lazy"
 	"github.com/decant/decant/tensor"
@@ -43,8 +44,8 @@ func (r *rule) backward(targets []tensor.Tensor) []tensor.Tensor {
 	if r.split != nil {
 		t = r.split.backward(targets)
 	}
-	for i := len(r.steps) - 1; i >= 0; i-- {
-		t = r.steps[i].backward(t)
+	for _, step := range slices.Backward(r.steps) {
+		t = step.backward(t)
 	}
 	if r.stacked {
 		return named(unstack(t), r.sources)

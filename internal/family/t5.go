@@ -5,8 +5,10 @@ import (
 	"strings"
 )
 
+const t5Arch = "t5"
+
 var t5 = &family{
-	name: "T5, Flan-T5", arch: "t5", modelTypes: []string{"t5"}, class: "T5ForConditionalGeneration",
+	name: "T5", also: "Flan-T5", arch: t5Arch, modelTypes: []string{"t5"}, class: "T5ForConditionalGeneration",
 	defaults: settings{
 		"vocab_size": 32128, "hidden_size": 512, "intermediate_size": 2048, "num_hidden_layers": 6,
 		"num_decoder_layers": nil, "num_attention_heads": 8, "head_dim": 64, "rms_norm_eps": 1e-6,
@@ -36,7 +38,7 @@ var t5 = &family{
 }
 
 var mt5 = &family{
-	name: "mT5", arch: "t5", modelTypes: []string{"mt5"}, class: "MT5ForConditionalGeneration",
+	name: "mT5", arch: t5Arch, modelTypes: []string{"mt5"}, class: "MT5ForConditionalGeneration",
 	defaults: t5.defaults.with(settings{
 		"vocab_size": 250112, "intermediate_size": 1024, "num_hidden_layers": 8, "num_attention_heads": 6,
 		"feed_forward_proj": "gated-gelu",
@@ -57,7 +59,11 @@ var t5Encoder = &family{
 }
 
 func describeT5Encoder(p *plan) {
-	if kind := p.text("feed_forward_proj"); kind != "relu" && kind != "gated-gelu" && kind != "gated-gelu_new" {
+	// transformers derives two settings from this one, unless the config gives them too.
+	function, gated := strings.CutPrefix(p.text("feed_forward_proj"), "gated-")
+	p.raw.fill("is_gated_act", gated)
+	p.raw.fill("dense_act_fn", function)
+	if gated, function = p.raw.flag("is_gated_act"), activation(p.raw.text("dense_act_fn")); gated && function != "GELU" || !gated && function != "relu" {
 		p.ignored("feed_forward_proj", `it knows only "relu" and "gated-gelu"`)
 	}
 	p.base().table("shared", "token_embd", p.vocabulary)
@@ -104,7 +110,7 @@ func (s scope) t5Attention(module, to string, positions bool) {
 func (s scope) t5FeedForward() {
 	s.norm("layer_norm", "ffn_norm")
 	s = s.in("DenseReluDense")
-	if strings.HasPrefix(s.text("feed_forward_proj"), "gated-") {
+	if s.raw.flag("is_gated_act") {
 		s.linear("wi_0", "ffn_gate", s.size("intermediate_size"), s.width, false)
 		s.plainMLP("wi_1", "wo", false)
 	} else {

@@ -77,7 +77,7 @@ func ToGGUF(folder fs.FS, tensors []tensor.Tensor, opts Options) (*Model, error)
 		general.Set(nameKey, name)
 	}
 	general.Set(modelTypeKey, p.modelType())
-	general.Set(prefixedKey, source.prefixed || p.rotaryPaired)
+	general.Set(prefixedKey, source.prefixed || p.metaLayout)
 	return &Model{
 		Metadata: slices.Concat(general, p.sampling(folder), p.metadata, tokens.Metadata), Tensors: made, Stops: tokens.Stops,
 		Warnings: append(p.warnings, tokens.Warnings...), Notes: p.notes,

@@ -1,0 +1,255 @@
+"""A tiny model of each family, configured and stored as its published checkpoints are."""
+
+import dataclasses
+from collections.abc import Callable
+
+import tokenizer_files as vocab
+import torch
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    architecture: str
+    tokenizer: Callable
+    config: dict  # in the transformers 4 spelling
+    storage: str = "safetensors"  # or "bin"
+    shards: int = 1
+    dtype: str = "float32"
+    padding: int = 0  # embedding rows beyond the last token
+    v5: bool = False  # let transformers 5 rewrite the config and the tokenizer
+    in_memory: bool = False  # store the tensors as transformers 5 holds them, experts fused
+    pooling: str = ""  # sentence-transformers' name for it
+    edit: Callable = None  # tensors -> tensors, for the oddities of published checkpoints
+
+
+def decoder(model_type, **more):
+    # The epsilon is large and the RoPE base unusual, so that a hard-coded or missing value shows.
+    sizes = dict(
+        hidden_size=64, intermediate_size=96, num_hidden_layers=2, num_attention_heads=4, num_key_value_heads=2
+    )
+    settings = dict(max_position_embeddings=1024, rms_norm_eps=0.01, rope_theta=50000.0, tie_word_embeddings=False)
+    return dict(model_type=model_type) | sizes | settings | more
+
+
+def gemma(model_type, **more):
+    return decoder(model_type, head_dim=32, hidden_activation="gelu_pytorch_tanh", tie_word_embeddings=True) | more
+
+
+def encoder(model_type, **more):
+    sizes = dict(hidden_size=64, intermediate_size=96, num_hidden_layers=2, num_attention_heads=4)
+    return dict(model_type=model_type, max_position_embeddings=512, layer_norm_eps=0.01, **sizes) | more
+
+
+def gpt2(model_type, **more):
+    return dict(model_type=model_type, n_embd=64, n_head=4, n_layer=2, n_positions=512, layer_norm_epsilon=0.01) | more
+
+
+def t5(model_type="t5", **more):
+    sizes = dict(d_model=64, d_ff=96, d_kv=24, num_heads=4, num_layers=2, n_positions=512)
+    settings = dict(relative_attention_num_buckets=16, layer_norm_epsilon=0.01, decoder_start_token_id=0)
+    return dict(model_type=model_type, is_encoder_decoder=True) | sizes | settings | more
+
+
+def deepseek(model_type, **more):
+    # transformers gives the norms inside attention an epsilon of 1e-6 whatever the config says.
+    attention = dict(kv_lora_rank=32, qk_nope_head_dim=24, qk_rope_head_dim=8, v_head_dim=16, num_key_value_heads=4)
+    experts = dict(n_routed_experts=12, num_experts_per_tok=3, moe_intermediate_size=48, first_k_dense_replace=1)
+    return decoder(model_type, rms_norm_eps=1e-6, routed_scaling_factor=1.5, **attention, **experts) | more
+
+
+def multimodal(model_type, text, vision, **more):
+    return dict(model_type=model_type, text_config=text, vision_config=vision) | more
+
+
+def per_layer(extra):
+    return lambda t: t | {name % i: value.clone() for name, value in extra.items() for i in range(2)}
+
+
+def mask(dtype):
+    return torch.ones(1, 1, 512, 512).tril().to(dtype)
+
+
+def tied_head(t):
+    return t | {"lm_head.weight": t["model.embed_tokens.weight"]}
+
+
+def copied_head(t):
+    return t | {"lm_head.weight": t["model.embed_tokens.weight"].clone()}
+
+
+def own_head(t):
+    return t | {"lm_head.weight": torch.randn_like(t["model.embed_tokens.weight"]) / 8}
+
+
+def gpt2_layout(t):
+    return per_layer({"h.%d.attn.bias": mask(torch.float32)})({k.removeprefix("transformer."): v for k, v in t.items()})
+
+
+def position_ids(t):
+    return t | {"embeddings.position_ids": torch.arange(512)[None]}
+
+
+def gamma_beta(t):
+    return {k.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): v for k, v in t.items()}
+
+
+def t5_layout(t):  # t5-small has this unused tensor
+    return t | {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight": torch.randn(16, 4)}
+
+
+def flan_layout(t):
+    shared = t["shared.weight"]
+    copies = {"encoder.embed_tokens.weight": shared, "decoder.embed_tokens.weight": shared}
+    return t | copies | {"lm_head.weight": torch.randn_like(shared) / 8}
+
+
+def draft_layer(name):
+    return lambda t: t | {name: torch.ones(64)}
+
+
+INV_FREQ = per_layer({"model.layers.%d.self_attn.rotary_emb.inv_freq": torch.ones(8)})
+NEOX_BUFFERS = per_layer(
+    {
+        "gpt_neox.layers.%d.attention.bias": mask(torch.bool),
+        "gpt_neox.layers.%d.attention.masked_bias": torch.tensor(-1e9),
+        "gpt_neox.layers.%d.attention.rotary_emb.inv_freq": torch.ones(4),
+    }
+)
+
+ORIGINAL = dict(original_max_position_embeddings=256)
+LLAMA3_ROPE = dict(rope_type="llama3", factor=16.0, low_freq_factor=1.0, high_freq_factor=4.0, **ORIGINAL)
+YARN = dict(type="yarn", factor=4.0, **ORIGINAL)
+LONGROPE = dict(type="longrope", short_factor=[1 + i / 8 for i in range(8)], long_factor=[1.0 + i for i in range(8)])
+PARTIAL_LONGROPE = dict(type="longrope", short_factor=[1.0, 1.5, 2.0, 2.5], long_factor=[1.0, 3.0, 5.0, 7.0])
+
+LLAMA2 = decoder("llama", rope_scaling=dict(type="linear", factor=2.0))
+LLAMA3 = decoder("llama", head_dim=32, rope_scaling=LLAMA3_ROPE, tie_word_embeddings=True)
+SMOLLM = decoder("llama", attention_bias=True, mlp_bias=True, tie_word_embeddings=True)
+MISTRAL = decoder("mistral", head_dim=32, sliding_window=None)
+# More than ten experts, so that sorting their names as text gives the wrong order.
+MIXTRAL = decoder("mixtral", num_local_experts=12, num_experts_per_tok=2, sliding_window=None)
+MINISTRAL3_ROPE = dict(YARN, rope_theta=5e4, mscale=1.0, mscale_all_dim=1.0, beta_fast=16.0, llama_4_scaling_beta=0.5)
+MINISTRAL3 = decoder("ministral3", head_dim=32, rope_parameters=MINISTRAL3_ROPE, tie_word_embeddings=True)
+EXPERTS = dict(num_experts=12, num_experts_per_tok=3, moe_intermediate_size=48)
+SHARED_EXPERT = dict(EXPERTS, shared_expert_intermediate_size=80)
+QWEN3 = decoder("qwen3", head_dim=32, tie_word_embeddings=True, rope_scaling=dict(YARN, attention_factor=1.4))
+QWEN3_MOE = decoder("qwen3_moe", head_dim=32, norm_topk_prob=True, **EXPERTS)
+DELTA_NET = dict(linear_key_head_dim=16, linear_value_head_dim=16, linear_num_key_heads=2, linear_num_value_heads=6)
+QWEN35 = decoder("qwen3_5_text", head_dim=32, num_hidden_layers=4, full_attention_interval=2, **DELTA_NET)
+SECTIONS = dict(rope_type="default", partial_rotary_factor=0.5, mrope_section=[4, 2, 2], mrope_interleaved=True)
+QWEN35_MOE = QWEN35 | SHARED_EXPERT | dict(model_type="qwen3_5_moe_text", rope_scaling=SECTIONS)
+WINDOW = dict(query_pre_attn_scalar=32, sliding_window=16)
+GEMMA2 = gemma("gemma2", attn_logit_softcapping=3.0, final_logit_softcapping=4.0, **WINDOW)
+GEMMA3_ROPE = dict(rope_local_base_freq=5000.0, rope_scaling=dict(rope_type="linear", factor=8.0))
+GEMMA3 = gemma("gemma3_text", num_hidden_layers=4, sliding_window_pattern=3, **WINDOW, **GEMMA3_ROPE)
+PHI2 = decoder("phi", layer_norm_eps=0.01, partial_rotary_factor=0.25)
+PHI3 = decoder("phi3", rope_scaling=LONGROPE, sliding_window=2047, **ORIGINAL)
+PHI4_MINI = PHI3 | dict(rope_scaling=PARTIAL_LONGROPE, partial_rotary_factor=0.5, tie_word_embeddings=True)
+DEEPSEEK2 = deepseek("deepseek_v2", q_lora_rank=None, rope_scaling=dict(YARN, mscale=0.707, mscale_all_dim=0.707))
+DEEPSEEK3_ROPE = dict(YARN, mscale=1.0, mscale_all_dim=1.0)
+DEEPSEEK3 = deepseek("deepseek_v3", q_lora_rank=32, n_group=4, topk_group=2, rope_scaling=DEEPSEEK3_ROPE)
+MULTIPLIERS = dict(embedding_multiplier=3.0, residual_multiplier=0.5, attention_multiplier=0.125, logits_scaling=2.0)
+GRANITE = decoder("granite", tie_word_embeddings=True, **MULTIPLIERS)
+STABLELM = decoder("stablelm", layer_norm_eps=0.01, use_qkv_bias=True)
+STABLELM_12B = decoder("stablelm", layer_norm_eps=0.01, qk_layernorm=True, use_parallel_residual=True)
+STARCODER2 = decoder("starcoder2", norm_epsilon=0.01, tie_word_embeddings=True)
+FALCON = dict(model_type="falcon", hidden_size=64, num_hidden_layers=2, num_attention_heads=4, layer_norm_epsilon=0.01)
+FALCON_40B = FALCON | dict(new_decoder_architecture=True, num_kv_heads=2)
+FALCON_11B = FALCON_40B | dict(num_ln_in_parallel_attn=1, ffn_hidden_size=96, rope_theta=5e4, tie_word_embeddings=False)
+BLOOM = dict(model_type="bloom", n_embed=96, n_layer=2, num_attention_heads=6, layer_norm_epsilon=0.01)
+NEOX = encoder("gpt_neox", rotary_pct=0.5, rotary_emb_base=50000, tie_word_embeddings=False)
+NEOX_SERIAL = NEOX | dict(use_parallel_residual=False, tie_word_embeddings=True)
+FLAN = t5(feed_forward_proj="gated-gelu", tie_word_embeddings=False, num_decoder_layers=2)
+MT5 = t5("mt5", num_layers=3, num_decoder_layers=2)
+XLM_R = encoder("xlm-roberta", max_position_embeddings=514, type_vocab_size=1)
+DISTILBERT = dict(model_type="distilbert", dim=64, hidden_dim=96, n_layers=2, n_heads=4)
+LABELS = dict(id2label={"0": "no", "1": "maybe", "2": "yes"})
+
+VISION = dict(hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=28)
+GEMMA3_VISION = multimodal("gemma3", GEMMA3, VISION | dict(patch_size=14), mm_tokens_per_image=4)
+MISTRAL3_VISION = multimodal("mistral3", MISTRAL, VISION | dict(patch_size=14), tie_word_embeddings=False)
+MINISTRAL3_VISION = multimodal("mistral3", MINISTRAL3, VISION | dict(patch_size=14))
+QWEN_VISION = dict(depth=1, hidden_size=16, intermediate_size=16, num_heads=2, out_hidden_size=64)
+QWEN35_VISION = multimodal("qwen3_5", QWEN35, QWEN_VISION, tie_word_embeddings=True)
+
+# fmt: off
+CASES = [
+    Case("llama2", "LlamaForCausalLM", vocab.llama2, LLAMA2, "bin", 3, "float16", edit=INV_FREQ),
+    Case("llama3", "LlamaForCausalLM", vocab.llama3, LLAMA3, dtype="bfloat16", edit=copied_head),
+    Case("llama3-v5", "LlamaForCausalLM", vocab.llama3, LLAMA3, "bin", v5=True, edit=tied_head),
+    Case("llama-longrope", "LlamaForCausalLM", vocab.llama2, decoder("llama", rope_scaling=LONGROPE | ORIGINAL)),
+    Case("smollm", "LlamaForCausalLM", vocab.smollm, SMOLLM),
+    Case("smollm-own-head", "LlamaForCausalLM", vocab.smollm, SMOLLM, edit=own_head),
+    Case("mistral", "MistralForCausalLM", vocab.mistral, MISTRAL, shards=2, dtype="bfloat16"),
+    Case("mistral-v5", "MistralForCausalLM", vocab.mistral, MISTRAL, padding=6, v5=True),
+    Case("mistral3-vision", "Mistral3ForConditionalGeneration", vocab.tekken, MISTRAL3_VISION),
+    Case("mixtral", "MixtralForCausalLM", vocab.mixtral, MIXTRAL, "bin", 4),
+    Case("mixtral-fused", "MixtralForCausalLM", vocab.mixtral, MIXTRAL, "bin", v5=True, in_memory=True),
+    Case("ministral3", "Ministral3ForCausalLM", vocab.tekken, MINISTRAL3),
+    Case("ministral3-vision", "Mistral3ForConditionalGeneration", vocab.tekken, MINISTRAL3_VISION, v5=True),
+    Case("smollm3", "SmolLM3ForCausalLM", vocab.smollm3, decoder("smollm3", num_hidden_layers=5)),
+    Case("qwen2", "Qwen2ForCausalLM", vocab.qwen, decoder("qwen2", rope_scaling=YARN), "bin", 1, "bfloat16", 22),
+    Case("qwen2_moe", "Qwen2MoeForCausalLM", vocab.qwen, decoder("qwen2_moe", **SHARED_EXPERT)),
+    Case("qwen3", "Qwen3ForCausalLM", vocab.qwen, QWEN3, padding=22, v5=True),
+    Case("qwen3-embedding", "Qwen3Model", vocab.qwen, decoder("qwen3", head_dim=32), pooling="lasttoken"),
+    Case("qwen3-reranker", "Qwen3ForSequenceClassification", vocab.qwen, decoder("qwen3", num_labels=1)),
+    Case("qwen3_moe", "Qwen3MoeForCausalLM", vocab.qwen, QWEN3_MOE, shards=3, padding=22),
+    Case("qwen3_moe-fused", "Qwen3MoeForCausalLM", vocab.qwen, QWEN3_MOE, v5=True, in_memory=True),
+    Case("qwen3_5", "Qwen3_5ForCausalLM", vocab.qwen35, QWEN35, edit=draft_layer("mtp.norm.weight")),
+    Case("qwen3_5-vision", "Qwen3_5ForConditionalGeneration", vocab.qwen35, QWEN35_VISION, v5=True),
+    Case("qwen3_5_moe", "Qwen3_5MoeForCausalLM", vocab.qwen35, QWEN35_MOE, v5=True),
+    Case("gemma", "GemmaForCausalLM", vocab.gemma, gemma("gemma", num_key_value_heads=1), "bin", edit=tied_head),
+    Case("gemma2", "Gemma2ForCausalLM", vocab.gemma, GEMMA2, shards=2),
+    Case("gemma3", "Gemma3ForCausalLM", vocab.gemma, GEMMA3, dtype="bfloat16", padding=8),
+    Case("gemma3-v5", "Gemma3ForCausalLM", vocab.gemma, GEMMA3, v5=True),
+    Case("gemma3-vision", "Gemma3ForConditionalGeneration", vocab.gemma, GEMMA3_VISION),
+    Case("phi2", "PhiForCausalLM", vocab.phi2, PHI2, padding=9),
+    Case("phi3", "Phi3ForCausalLM", vocab.phi3, PHI3, dtype="bfloat16", padding=28),
+    Case("phi4-mini", "Phi3ForCausalLM", vocab.gpt4o, PHI4_MINI, v5=True),
+    Case("deepseek_v2", "DeepseekV2ForCausalLM", vocab.deepseek_v2, DEEPSEEK2),
+    Case("deepseek_v3", "DeepseekV3ForCausalLM", vocab.deepseek_v3, DEEPSEEK3,
+         edit=draft_layer("model.layers.2.enorm.weight")),
+    Case("granite", "GraniteForCausalLM", vocab.granite, GRANITE),
+    Case("olmo2", "Olmo2ForCausalLM", vocab.olmo2, decoder("olmo2")),
+    Case("stablelm", "StableLmForCausalLM", vocab.stablelm, STABLELM),
+    Case("stablelm-12b", "StableLmForCausalLM", vocab.stablelm, STABLELM_12B, v5=True),
+    Case("starcoder", "GPTBigCodeForCausalLM", vocab.starcoder, gpt2("gpt_bigcode", n_inner=96)),
+    Case("starcoder-all-heads", "GPTBigCodeForCausalLM", vocab.starcoder, gpt2("gpt_bigcode", multi_query=False)),
+    Case("starcoder2", "Starcoder2ForCausalLM", vocab.starcoder, STARCODER2),
+    Case("falcon", "FalconForCausalLM", vocab.falcon, FALCON, "bin"),
+    Case("falcon-40b", "FalconForCausalLM", vocab.falcon, FALCON_40B),
+    Case("falcon-11b", "FalconForCausalLM", vocab.falcon, FALCON_11B, v5=True),
+    Case("bloom", "BloomForCausalLM", vocab.bloom, BLOOM, padding=5),
+    Case("gpt2", "GPT2LMHeadModel", vocab.gpt2, gpt2("gpt2"), "bin", edit=gpt2_layout),
+    Case("gpt_neox", "GPTNeoXForCausalLM", vocab.neox, NEOX, "bin", 1, "float16", 25, edit=NEOX_BUFFERS),
+    Case("gpt_neox-v5", "GPTNeoXForCausalLM", vocab.neox, NEOX_SERIAL, v5=True),
+    Case("t5", "T5ForConditionalGeneration", vocab.t5, t5(), padding=12, edit=t5_layout),
+    Case("flan-t5", "T5ForConditionalGeneration", vocab.t5, FLAN, "bin", padding=12, edit=flan_layout),
+    Case("mt5", "MT5ForConditionalGeneration", vocab.t5, MT5, edit=flan_layout),
+    Case("t5-encoder", "T5EncoderModel", vocab.t5, t5(feed_forward_proj="gated-gelu"), pooling="mean"),
+    Case("bert", "BertModel", vocab.bert, encoder("bert"), pooling="mean", edit=position_ids),
+    Case("bert-mlm", "BertForMaskedLM", vocab.bert, encoder("bert"), "bin", edit=gamma_beta),
+    Case("bert-classifier", "BertForSequenceClassification", vocab.bert, encoder("bert", **LABELS)),
+    Case("roberta", "RobertaForMaskedLM", vocab.roberta, XLM_R | dict(model_type="roberta")),
+    Case("xlm-roberta", "XLMRobertaModel", vocab.xlm_roberta, XLM_R, "bin", pooling="cls"),
+    Case("xlm-roberta-reranker", "XLMRobertaForSequenceClassification", vocab.xlm_roberta, XLM_R | dict(num_labels=1)),
+    Case("distilbert", "DistilBertForMaskedLM", vocab.distilbert, DISTILBERT),
+]
+# fmt: on
+
+BY_NAME = {case.name: case for case in CASES}
+
+
+def widened(case):
+    """The case with rows that fill K-quant blocks, and heads of the same size as before."""
+    heads = ("num_attention_heads", "num_key_value_heads", "num_kv_heads", "n_head", "n_heads", "num_heads")
+    widths = ("hidden_size", "n_embd", "n_embed", "dim", "d_model", "intermediate_size", "d_ff", "hidden_dim")
+
+    def widen(config):
+        config = {k: 4 * v if k in heads else 256 if k in widths else v for k, v in config.items()}
+        if config["model_type"] == "bloom":
+            config["num_attention_heads"] = 16
+        return config | ({"text_config": widen(config["text_config"])} if "text_config" in config else {})
+
+    return dataclasses.replace(case, config=widen(case.config), dtype="bfloat16")
