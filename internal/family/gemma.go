@@ -42,8 +42,8 @@ var gemma2 = &family{
 	spellings: map[string][]string{"hidden_act": {"hidden_activation"}},
 	keys: []key{
 		{"attention.sliding_window", "sliding_window", asSize},
-		{"attn_logit_softcapping", "attn_logit_softcapping", asReal},
-		{"final_logit_softcapping", "final_logit_softcapping", asReal},
+		{"attn_logit_softcapping", "attn_logit_softcapping", asOptionalReal},
+		{"final_logit_softcapping", "final_logit_softcapping", asOptionalReal},
 	},
 	head:        headRefused,
 	normsAddOne: true,
@@ -71,7 +71,7 @@ var gemma3 = &family{
 		{"attention.sliding_window", "sliding_window", asSize},
 		{"attention.sliding_window_pattern", "sliding_window_pattern", asSize},
 		{"rope.freq_base_swa", "rope_local_base_freq", asReal},
-		{"final_logit_softcapping", "final_logit_softcapping", asReal},
+		{"final_logit_softcapping", "final_logit_softcapping", asOptionalReal},
 	},
 	normsAddOne: true,
 	describe: func(p *plan) {

@@ -9,12 +9,13 @@ type key struct {
 type keyKind int
 
 const (
-	asSize     keyKind = iota // a u32 above zero
-	asCount                   // a u32 that may be 0
-	asOptional                // a u32 where 0 stands for null
-	asReal                    // an f32, left out if null
-	asFlag                    // a bool
-	asPresence                // no key: the setting is true if the file has a tensor of this name
+	asSize         keyKind = iota // a u32 above zero
+	asCount                       // a u32 that may be 0
+	asOptional                    // a u32 where 0 stands for null
+	asReal                        // an f32 above zero
+	asOptionalReal                // the same, but left out if null
+	asFlag                        // a bool
+	asPresence                    // no key: the setting is true if the file has a tensor of this name
 )
 
 // commonKeys are written for every family that has the setting.
@@ -49,8 +50,8 @@ func (p *plan) writeKeys(keys []key) {
 			p.set(k.name, uint32(p.size(k.setting)))
 		case asCount, asOptional:
 			p.set(k.name, uint32(p.count(k.setting)))
-		case asReal:
-			if p.has(k.setting) {
+		case asReal, asOptionalReal:
+			if k.kind == asReal || p.has(k.setting) {
 				p.set(k.name, float32(p.positive(k.setting)))
 			}
 		case asFlag:

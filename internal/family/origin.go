@@ -136,7 +136,7 @@ func (o *origin) readKeys(keys []key) {
 		case k.kind == asOptional && o.count(k.name) == 0:
 			o.settings[k.setting] = nil
 		case value == nil:
-		case k.kind == asReal:
+		case k.kind == asReal || k.kind == asOptionalReal:
 			o.settings[k.setting] = o.real(k.name, 0)
 		default:
 			o.settings[k.setting] = value

@@ -26,8 +26,10 @@ func (p *plan) ropeParameters() config {
 	params.fill("rope_type", params.values["type"])
 	params.fill("rope_theta", p.values["rope_theta"])
 	params.fill("partial_rotary_factor", p.values["partial_rotary_factor"])
-	if outer := cmp.Or(p.raw.values[originalContext], p.values[originalContext]); outer != nil {
-		params.values[originalContext] = outer
+	for _, outer := range []config{p.config, p.raw} { // transformers lets these override the inner setting
+		if outer.has(originalContext) {
+			params.values[originalContext] = outer.values[originalContext]
+		}
 	}
 	params.fill(originalContext, p.values["max_position_embeddings"])
 	return params
@@ -60,6 +62,8 @@ func (p *plan) rope() {
 		kind = "longrope"
 	}
 	switch {
+	case kind == "" && params.has("factor"):
+		p.warn("%s but names no \"rope_type\", so RoPE is not scaled, as in transformers", params.says("factor"))
 	case kind == "" || kind == "default":
 	case kind == "dynamic":
 		p.note("dynamic RoPE scaling is left out: it acts only beyond the context length of %d", p.count("max_position_embeddings"))
