@@ -26,7 +26,7 @@ var recipes = []recipe{
 	{"F32", tensor.F32, 0, 32, "no loss; worth its size only for a float32 source"},
 	{"BF16", tensor.BF16, 32, 16, "no loss from a bfloat16 source; a master copy"},
 	{"F16", tensor.F16, 1, 16, "no loss from a float16 source; a master copy"},
-	{"Q8_0", tensor.Q8_0, 7, 8.50, "as good as the source; best for small models"},
+	{"Q8_0", tensor.Q8_0, 7, 8.50, "closest to the source; best for small models"},
 	{"Q6_K", tensor.Q6K, 18, 6.56, "very close to the source"},
 	{"Q5_K_M", tensor.Q5K, 17, 5.70, "the step up from Q4_K_M, if memory allows"},
 	{"Q5_K_S", tensor.Q5K, 16, 5.57, "a little smaller than Q5_K_M"},

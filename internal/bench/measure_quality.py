@@ -1,6 +1,6 @@
 """Print the table of docs/quantization.md: each type's size, and its KL divergence from the unquantized model.
 
-    python internal/bench/measure_quality.py DECANT [--model NAME_OR_FOLDER] [--chunks 4]
+    python internal/bench/measure_quality.py DECANT [--model NAME_OR_FOLDER] [--types Q4_K_M,Q8_0] [--chunks 4]
 
 The test text is Newton's Opticks, which comes with Go. The importance matrix is measured on another kind of
 text, the language reference that comes with Python. Needs huggingface_hub, and go and llama.cpp on PATH.
@@ -16,7 +16,7 @@ from pydoc_data.topics import topics
 
 from huggingface_hub import snapshot_download
 
-TYPES = "Q8_0 Q6_K Q5_K_M Q5_K_S Q5_1 Q5_0 Q4_K_M Q4_K_S IQ4_NL IQ4_XS Q4_1 Q4_0 Q3_K_L Q3_K_M Q3_K_S Q2_K".split()
+TYPES = "Q8_0,Q6_K,Q5_K_M,Q5_K_S,Q5_1,Q5_0,Q4_K_M,Q4_K_S,IQ4_NL,IQ4_XS,Q4_1,Q4_0,Q3_K_L,Q3_K_M,Q3_K_S,Q2_K"
 
 
 def run(*argv: object) -> str:
@@ -56,7 +56,7 @@ def measure(args: argparse.Namespace, model: Path, work: Path) -> None:
 
     print("| Type | MB | KL divergence | with imatrix | Same top token | with imatrix |")
     print("|---|--:|--:|--:|--:|--:|")
-    for kind in TYPES:
+    for kind in args.types.split(","):
         reports: list[str] = []
         for flags in (["--imatrix", str(imatrix)], []):
             run(args.decant, "quantize", source, "-o", quantized, "--type", kind, "--force", "--no-sync", *flags)
@@ -71,6 +71,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("decant", type=lambda path: Path(path).resolve())
     parser.add_argument("--model", default="openai-community/gpt2")
+    parser.add_argument("--types", default=TYPES)
     parser.add_argument("--chunks", type=int, default=4, help="of 512 tokens")
     parser.add_argument("--threads", type=int, default=-1)
     args = parser.parse_args()
