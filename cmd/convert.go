@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -83,6 +84,9 @@ func (c *conversion) addFlags(command *cobra.Command, addOwn func(*pflag.FlagSet
 	command.Args = func(command *cobra.Command, args []string) error {
 		if c.filesFrom != "" {
 			return nil
+		}
+		if c.nul {
+			return errors.New("-0 is for the list of --files-from")
 		}
 		return arguments(1, -1, "at least one SRC, or --files-from")(command, args)
 	}
@@ -170,15 +174,10 @@ func (c *conversion) run(command *cobra.Command, args []string) error {
 }
 
 // readFiles reads the files that flags name.
-func (c *conversion) readFiles(command *cobra.Command, args []string) (err error) {
+func (c *conversion) readFiles(command *cobra.Command, args []string) error {
 	c.batch.Sources, c.batch.Open = args, c.filesFrom != ""
 	if c.filesFrom != "" {
-		var list []byte
-		if c.filesFrom == "-" {
-			list, err = io.ReadAll(command.InOrStdin())
-		} else {
-			list, err = os.ReadFile(c.filesFrom)
-		}
+		list, err := readOrStop(command, c.filesFrom)
 		if err == nil && !c.nul {
 			list, err = jsonfile.ToUTF8(list)
 		}
@@ -191,7 +190,7 @@ func (c *conversion) readFiles(command *cobra.Command, args []string) (err error
 		c.batch.Sources = slices.Concat(args, splitList(string(list), c.nul))
 	}
 	if c.chatTemplate != "" {
-		text, err := os.ReadFile(c.chatTemplate)
+		text, err := readOrStop(command, c.chatTemplate)
 		if err == nil {
 			text, err = jsonfile.ToUTF8(text)
 		}
@@ -204,6 +203,28 @@ func (c *conversion) readFiles(command *cobra.Command, args []string) (err error
 		c.opts.GGUF.ChatTemplate = strings.ReplaceAll(string(text), "\r\n", "\n")
 	}
 	return nil
+}
+
+// readOrStop reads a file or "-", either of which may be a pipe that keeps us
+// waiting, and gives up at a signal.
+func readOrStop(command *cobra.Command, path string) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		if path == "-" {
+			data, err = io.ReadAll(command.InOrStdin())
+		} else {
+			data, err = os.ReadFile(path)
+		}
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-command.Context().Done():
+		return nil, context.Cause(command.Context())
+	}
 }
 
 func splitList(list string, nul bool) []string {

@@ -20,6 +20,7 @@ func TestListsOfSources(t *testing.T) {
 		{"a\x00b\x00", false, nil},
 	} {
 		command, conversion := new(cobra.Command), conversion{filesFrom: "-", nul: c.nul}
+		command.SetContext(t.Context())
 		command.SetIn(strings.NewReader(c.list))
 		if err := conversion.readFiles(command, nil); (err != nil) != (c.want == nil) || !slices.Equal(conversion.batch.Sources, c.want) {
 			t.Errorf("%q gives %q, %v", c.list, conversion.batch.Sources, err)

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -15,6 +16,18 @@ import (
 	"github.com/decant/decant/quant"
 	"github.com/decant/decant/tensor"
 )
+
+// refuseEmptyFlags catches an unset shell variable: with --lora "" the base
+// model would be written unmerged.
+func refuseEmptyFlags(command *cobra.Command, _ []string) (err error) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		list, isList := flag.Value.(pflag.SliceValue)
+		if flag.Value.Type() == "string" && flag.Value.String() == "" || isList && len(list.GetSlice()) == 0 {
+			err = fmt.Errorf("the value of --%s is empty", flag.Name)
+		}
+	})
+	return err
+}
 
 func addNameFlags(flags *pflag.FlagSet, s *convert.Selection) {
 	flags.StringVar(&s.Key, "key", "", "take the part of a pickle at `PATH`, such as ema.shadow, or . for all of it")

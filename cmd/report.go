@@ -64,7 +64,7 @@ func (b *batchReport) printOutput(source string, output convert.Written) {
 	}
 	for _, file := range output.Files {
 		if file.SHA256 != "" {
-			b.say.resultf("%s  %s", file.SHA256, file.Path)
+			b.say.write(b.say.out, file.SHA256+"  "+words.Escape(file.Path)+"\n") // asked for, so even when quiet
 		}
 	}
 }

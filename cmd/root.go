@@ -143,6 +143,8 @@ it needs little memory, and it runs nothing that is in a file.`,
 		Version:       versionText(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: refuseEmptyFlags,
 	}
 	root.SetVersionTemplate("decant {{.Version}}\n")
 	root.SetUsageFunc(printUsage)

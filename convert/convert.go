@@ -52,6 +52,7 @@ type task struct {
 	naming naming
 	// wasFound says that it turned up in a folder, and was not asked for by name.
 	wasFound bool
+	isDone   bool  // it is the very output that was asked for
 	err      error // met before it was opened
 }
 
@@ -62,6 +63,10 @@ func (r *run) convert(ctx context.Context, t task, besideOthers bool) *Result {
 		return log.result(nil, t.err)
 	}
 	defer t.place.Close()
+	if t.isDone {
+		log.Notef("skipped, as it is in this format already")
+		return log.result(nil, nil)
+	}
 	opts := r.opts
 	if besideOthers {
 		opts.Jobs = 1
@@ -116,12 +121,12 @@ func (r *run) pipeline(ctx context.Context, t task, opts *Options, log *log) ([]
 func (r *run) doneAlready(t task) (outputs []Written) {
 	opts := &r.opts
 	paths := t.naming.paths(opts)
-	if !opts.SkipExisting || opts.Checksum || opts.GGUF.Modelfile || opts.GGUF.Fit > 0 || len(paths) != max(len(opts.Types), 1) {
+	if !opts.SkipExisting || opts.Checksum || opts.Verify || opts.GGUF.Modelfile || opts.GGUF.Fit > 0 || len(paths) != max(len(opts.Types), 1) {
 		return nil
 	}
 	for i, path := range paths {
 		info, err := os.Stat(path)
-		if err != nil || !info.Mode().IsRegular() || t.naming.isFolder || t.place.Holds(info) {
+		if err != nil || !info.Mode().IsRegular() || info.Size() == 0 || t.naming.isFolder || t.place.Holds(info) {
 			return nil
 		}
 		output := Written{Path: path, Format: r.format.Name, Status: Skipped, Size: info.Size(), Files: []WrittenFile{{Path: path, Size: info.Size()}}}

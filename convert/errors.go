@@ -16,8 +16,8 @@ var (
 	ErrNoTensors = errors.New("it holds no tensors")
 	// ErrRefused is for a source that Options.Strict turns away.
 	ErrRefused = errors.New("refused by --strict")
-	// ErrMismatch is for an output that Options.Verify read back differently.
-	ErrMismatch = errors.New("the output reads back differently")
+	// ErrMismatch is for an output that is not what it should be, when read back.
+	ErrMismatch = errors.New("the output does not match")
 )
 
 // A kindError is one of the errors above, in words of its own.

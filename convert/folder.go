@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/decant/decant/internal/jsonfile"
 	"github.com/decant/decant/internal/source"
@@ -61,11 +60,6 @@ func (m *Model) companionNames() ([]string, error) {
 	}
 	names, left, err := m.home.Companions(m.weights)
 	left = slices.DeleteFunc(left, func(name string) bool { return source.InSets(name, m.weights.Others) })
-	for _, name := range left {
-		if strings.Contains(name, "/") && source.NamedLikeWeights(name) && !slices.Contains(names, path.Dir(name)+"/model.safetensors") {
-			m.log.Warnf("%s is a part of this model, and is not in the output; convert it by itself", words.Escape(name))
-		}
-	}
 	if len(left) > 0 {
 		m.log.Notef("not copied to the output: %s", words.List(left))
 	}
@@ -92,4 +86,13 @@ func (m *Model) companions(names []string) ([]File, error) {
 		files = append(files, File{Name: name, Size: file.Size, Parts: []Part{{Tensor: contents}}, isCompanion: true})
 	}
 	return files, nil
+}
+
+// submodulesNotIn lists the weights in the model's subfolders, such as the dense
+// layer of a sentence-transformers model, that a place has no safetensors for.
+// The place may be nil.
+func (m *Model) submodulesNotIn(place *source.Place) []string {
+	return slices.DeleteFunc(m.place.SubmoduleWeights(), func(name string) bool {
+		return place != nil && place.IsModel() && place.Has(path.Join(path.Dir(name), "model.safetensors"))
+	})
 }

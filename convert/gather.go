@@ -3,11 +3,9 @@ package convert
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
@@ -40,7 +38,9 @@ func (r *run) gather(ctx context.Context, b Batch) ([]task, error) {
 	if !severalSources {
 		return tasks, nil
 	}
-	tasks = r.resolveClashes(tasks)
+	paths := newPathKeys()
+	tasks = r.withoutEarlierOutputs(tasks, paths)
+	r.failClashes(tasks, paths)
 	if opts.Parts > 1 {
 		i := -1
 		tasks = deleteTasks(tasks, func(task) bool { i++; return i%opts.Parts != opts.Part-1 })
@@ -88,7 +88,8 @@ func (r *run) search(ctx context.Context, root *source.Place) (tasks []task) {
 // isCheckpoint goes by content. But a file that should be a checkpoint by its
 // name and is not must be reported, not passed over.
 func (r *run) isCheckpoint(place *source.Place) bool {
-	if slices.Contains([]string{".pt", ".pth", ".ckpt", ".safetensors", ".gguf"}, strings.ToLower(path.Ext(place.File))) {
+	extension := path.Ext(strings.TrimSuffix(strings.ToLower(place.File), ".tar"))
+	if slices.Contains([]string{".pt", ".pth", ".ckpt", ".safetensors", ".gguf", ".onnx"}, extension) {
 		return true
 	}
 	defer place.CloseFiles()
@@ -96,62 +97,12 @@ func (r *run) isCheckpoint(place *source.Place) bool {
 	if err != nil {
 		return source.NamedLikeWeights(place.File)
 	}
-	return r.opts.recognize(file) != nil || source.NamedLikeWeights(place.File) && source.Diagnose(file) != nil
-}
-
-// resolveClashes fails the tasks that would write to one path, or over a
-// source. A file that was found where an output belongs is the output of an
-// earlier run, and no source.
-func (r *run) resolveClashes(tasks []task) []task {
-	here, _ := os.Getwd() // without it, relative paths still compare with each other
-	key := func(path string) string {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(here, path)
-		}
-		if runtime.GOOS == "darwin" || runtime.GOOS == "windows" {
-			path = strings.ToLower(path)
-		}
-		return filepath.Clean(path)
+	if isNamedSo := source.NamedLikeWeights(place.File); r.opts.recognize(file) != nil || isNamedSo && source.Diagnose(file) != nil {
+		return true
+	} else if isNamedSo {
+		(&log{source: place.Path, notify: r.opts.Message}).Warnf("passed over, as it is in no format that can be read")
 	}
-	outputs := func(t task) []string {
-		if t.err != nil {
-			return nil
-		}
-		return t.naming.paths(&r.opts)
-	}
-
-	isOutput := make(map[string]bool)
-	for _, t := range tasks {
-		for _, path := range outputs(t) {
-			isOutput[key(path)] = true
-		}
-	}
-	tasks = deleteTasks(tasks, func(t task) bool {
-		// A file to be cast onto itself is not done yet, and must be refused aloud.
-		return t.err == nil && t.wasFound && isOutput[key(t.source)] && (len(r.opts.Types) == 0 || t.naming.withType || key(outputs(t)[0]) != key(t.source))
-	})
-
-	sources, writers := make(map[string]int), make(map[string]int)
-	for i, t := range tasks {
-		sources[key(t.source)] = i
-	}
-	clashes := make(map[int]error)
-	for i, t := range tasks {
-		for _, path := range outputs(t) {
-			if other, taken := writers[key(path)]; taken {
-				clash := fmt.Errorf("%s and %s would both be written to %s; convert them separately", tasks[other].source, t.source, path)
-				clashes[i], clashes[other] = clash, clash
-			} else if other, taken := sources[key(path)]; taken && other != i {
-				clashes[i] = fmt.Errorf("its output %s is itself a source, which is never changed; give -o a folder", path)
-			}
-			writers[key(path)] = i
-		}
-	}
-	for i, clash := range clashes {
-		closeAll(tasks[i : i+1])
-		tasks[i].err = clash
-	}
-	return tasks
+	return false
 }
 
 func deleteTasks(tasks []task, drop func(task) bool) (kept []task) {

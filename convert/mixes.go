@@ -139,7 +139,7 @@ func (g *ggufJob) explain(mix quant.Mix, choices []quant.Choice) {
 	}
 	for _, rule := range g.quant.TensorTypes {
 		if g.quant.Pure || !mix.Base().IsQuantized() {
-			m.log.Warnf("--tensor-type has no effect with --pure or without a quantized --type, as in llama-quantize")
+			m.log.Warnf("--tensor-type has no effect with --pure or a floating-point --type, as in llama-quantize")
 		} else if !slices.ContainsFunc(m.Tensors, func(t tensor.Tensor) bool { return rule.Pattern.MatchString(t.Name) }) {
 			m.log.Warnf("--tensor-type %q matches no tensor; it is tried on GGUF names, such as blk.0.attn_v.weight", rule.Pattern)
 		}
@@ -150,9 +150,6 @@ func (g *ggufJob) readImportance(ctx context.Context) error {
 	path := g.Options.GGUF.Imatrix
 	if path == "" {
 		return nil
-	}
-	if len(g.Options.Types) == 0 && g.Options.GGUF.Fit == 0 {
-		return errors.New("--imatrix guides quantizing, and no --type asks for that")
 	}
 	place, err := g.Model.locate(ctx, "--imatrix", path)
 	if err != nil {

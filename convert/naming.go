@@ -32,7 +32,7 @@ func nameFor(place *source.Place, format *Format, opts *Options, several bool, s
 		n.exact, n.isFolder = opts.Output, true
 		return n
 	}
-	n.isFolder = alwaysFolder || format.writesFolders && (place.IsModel() || opts.MaxShardSize > 0)
+	n.isFolder = alwaysFolder || format.writesFolders && (place.IsModel() || opts.MaxShardSize > 0 || opts.Selection.Config != "")
 	n.dir, n.stem = place.Name()
 	if opts.Output != "" {
 		n.dir = output.Join(opts.Output, subfolder)
@@ -40,20 +40,20 @@ func nameFor(place *source.Place, format *Format, opts *Options, several bool, s
 		n.withType = true // or it would be the source's own name
 	}
 	if format.typeInName {
-		n.stem = withoutMix(n.stem)
+		n.stem, _ = cutMix(n.stem)
 	}
 	return n
 }
 
 func (o *Options) severalTypes() bool { return len(o.Types) > 1 && o.GGUF.Fit == 0 }
 
-// withoutMix makes Model-BF16.gguf give Model-Q4_K_M.gguf.
-func withoutMix(stem string) string {
+// cutMix parts Model-BF16 into the model and its type, if the name has one.
+func cutMix(stem string) (model string, mix quant.Mix) {
 	cut := strings.LastIndexAny(stem, "-.")
 	if mix, err := quant.ParseMix(stem[cut+1:]); cut > 0 && err == nil && strings.EqualFold(string(mix), stem[cut+1:]) {
-		return stem[:cut]
+		return stem[:cut], mix
 	}
-	return stem
+	return stem, ""
 }
 
 func (n naming) path(typeName string) string {

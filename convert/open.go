@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/decant/decant/internal/source"
 	"github.com/decant/decant/internal/words"
@@ -84,7 +85,8 @@ func (o *opener) readWeights(ctx context.Context, m *Model) (err error) {
 		return err
 	}
 	if len(m.weights.Others) > 0 {
-		o.log.Notef("using %s, and not %s", words.Escape(m.weights.Name), words.List(m.weights.Others))
+		mayDiffer := slices.ContainsFunc(m.weights.Others, func(set string) bool { return !source.IsAnotherCopy(set) })
+		o.log.add(mayDiffer, fmt.Sprintf("using %s, and not %s", words.Escape(m.weights.Name), words.List(m.weights.Others)))
 	}
 	shards := make([]*Model, len(m.weights.Files))
 	for i, name := range m.weights.Files {

@@ -76,7 +76,8 @@ type Selection struct {
 	// Config is the folder with the model's config and tokenizer, if that is
 	// not the source's own. For an adapter it is the base model's.
 	Config string
-	// LoRA is a PEFT adapter to merge into the source.
+	// LoRA is a PEFT adapter to merge into the source, after StripPrefix and
+	// before the other rules.
 	LoRA string
 }
 
@@ -120,6 +121,10 @@ func (o *Options) workers(streamed bool) int {
 
 // resolve checks the options, spells Types as the format does, and returns the format.
 func (o *Options) resolve() (*Format, error) {
+	o.Types = slices.Clone(o.Types)
+	for i, name := range o.Types {
+		o.Types[i] = strings.TrimSpace(name)
+	}
 	format, err := o.format()
 	if err != nil {
 		return nil, err
@@ -127,7 +132,7 @@ func (o *Options) resolve() (*Format, error) {
 	var types []string
 	for _, name := range o.Types {
 		if format.parseType != nil {
-			if name, err = format.parseType(strings.TrimSpace(name)); err != nil {
+			if name, err = format.parseType(name); err != nil {
 				return nil, errorOf(ErrOptions, "%v", err)
 			}
 		}
@@ -137,9 +142,13 @@ func (o *Options) resolve() (*Format, error) {
 	}
 	o.Types = types
 
-	switch flag := o.GGUF.firstSet(); {
+	switch flag, needsType := o.GGUF.firstSet(); {
 	case flag != "" && format.Name != ggufFormat:
 		return nil, errorOf(ErrOptions, "%s is for GGUF output, and this is %s; add --to gguf", flag, format.Name)
+	case needsType && len(o.Types) == 0 && o.GGUF.Fit == 0:
+		return nil, errorOf(ErrOptions, "%s adjusts a type, and no --type is given", flag)
+	case o.Output == "-":
+		return nil, errorOf(ErrOptions, "an output is written out of order, and cannot go to standard output")
 	case o.Force && o.SkipExisting:
 		return nil, errorOf(ErrOptions, "--force and --skip-existing contradict each other")
 	case o.Jobs < 0 || o.MaxShardSize < 0 || o.GGUF.Fit < 0:
@@ -180,27 +189,28 @@ func (o *Options) format() (*Format, error) {
 	return nil, errorOf(ErrOptions, "unknown format %q; --to takes %s", o.To, strings.Join(known, ", "))
 }
 
-// firstSet returns the flag of an option that is set, or "".
-func (g GGUFOptions) firstSet() string {
+// firstSet returns the flag of an option that is set, or "", and whether it
+// means nothing without a type.
+func (g GGUFOptions) firstSet() (flag string, needsType bool) {
 	for _, option := range []struct {
-		flag string
-		set  bool
+		flag           string
+		set, needsType bool
 	}{
-		{"--fit", g.Fit > 0},
-		{"--imatrix", g.Imatrix != "" || g.Quant.Importance != nil},
-		{"--pure", g.Quant.Pure},
-		{"--tensor-type", len(g.Quant.TensorTypes) > 0},
-		{"--output-tensor-type", g.Quant.OutputTensorType != ""},
-		{"--token-embedding-type", g.Quant.TokenEmbeddingType != ""},
-		{"--leave-output-tensor", g.Quant.LeaveOutputTensor},
-		{"--override-kv", len(g.OverrideKV) > 0},
-		{"--pre-tokenizer", g.PreTokenizer != ""},
-		{"--chat-template", g.ChatTemplate != ""},
-		{"--modelfile", g.Modelfile},
+		{"--imatrix", g.Imatrix != "" || g.Quant.Importance != nil, true},
+		{"--pure", g.Quant.Pure, true},
+		{"--tensor-type", len(g.Quant.TensorTypes) > 0, true},
+		{"--output-tensor-type", g.Quant.OutputTensorType != "", true},
+		{"--token-embedding-type", g.Quant.TokenEmbeddingType != "", true},
+		{"--leave-output-tensor", g.Quant.LeaveOutputTensor, true},
+		{"--fit", g.Fit > 0, false},
+		{"--override-kv", len(g.OverrideKV) > 0, false},
+		{"--pre-tokenizer", g.PreTokenizer != "", false},
+		{"--chat-template", g.ChatTemplate != "", false},
+		{"--modelfile", g.Modelfile, false},
 	} {
 		if option.set {
-			return option.flag
+			return option.flag, option.needsType
 		}
 	}
-	return ""
+	return "", false
 }

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -37,7 +38,9 @@ func (pickleReader) Read(ctx context.Context, in Input) (*Model, error) {
 			words.Escape(in.name), words.List(dangerous))
 	}
 	if len(checkpoint.LeftOut) > 0 {
-		o.log.Notef("taking %s, and leaving out %s; --key . takes everything", words.Escape(checkpoint.Key), words.List(checkpoint.LeftOut))
+		wasUnasked := o.Selection.Key == ""
+		o.log.add(wasUnasked, fmt.Sprintf("taking %s, and leaving out %s; --key . takes everything",
+			cmp.Or(words.Escape(checkpoint.Key), "its tensors"), words.List(checkpoint.LeftOut)))
 	}
 	check := func(ctx context.Context) error { return o.inFile(in.name, checkpoint.Check(ctx)) }
 	return &Model{

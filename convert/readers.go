@@ -82,6 +82,6 @@ func (onnxReader) Read(_ context.Context, in Input) (*Model, error) {
 			m.Size += external.Size
 		}
 	}
-	in.opener.log.warnAll(file.Warnings)
+	in.opener.log.addAll(file.Warnings, nil)
 	return m, nil
 }

@@ -78,26 +78,24 @@ type log struct {
 	warnings, notes []string
 }
 
-func (l *log) Warnf(format string, args ...any) {
-	l.add(&l.warnings, true, fmt.Sprintf(format, args...))
-}
+func (l *log) Warnf(format string, args ...any) { l.add(true, fmt.Sprintf(format, args...)) }
+func (l *log) Notef(format string, args ...any) { l.add(false, fmt.Sprintf(format, args...)) }
 
-func (l *log) Notef(format string, args ...any) { l.add(&l.notes, false, fmt.Sprintf(format, args...)) }
-
-func (l *log) warnAll(texts []string) {
-	for _, text := range texts {
-		l.add(&l.warnings, true, text)
+func (l *log) addAll(warnings, notes []string) {
+	for _, text := range warnings {
+		l.add(true, text)
+	}
+	for _, text := range notes {
+		l.add(false, text)
 	}
 }
 
-func (l *log) noteAll(texts []string) {
-	for _, text := range texts {
-		l.add(&l.notes, false, text)
+func (l *log) add(isWarning bool, text string) {
+	if isWarning {
+		l.warnings = append(l.warnings, text)
+	} else {
+		l.notes = append(l.notes, text)
 	}
-}
-
-func (l *log) add(list *[]string, isWarning bool, text string) {
-	*list = append(*list, text)
 	if l.notify != nil {
 		l.notify(Message{l.source, isWarning, text})
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/decant/decant/internal/jsonfile"
 	"github.com/decant/decant/internal/lora"
 	"github.com/decant/decant/internal/prequant"
+	"github.com/decant/decant/internal/selection"
 )
 
 // selectTensors applies the patterns last, since they could part a packed
@@ -27,13 +28,20 @@ func (o *opener) selectTensors(ctx context.Context, m *Model) (err error) {
 			return err
 		}
 	}
+	rules := o.Selection.rules()
 	if merges {
+		if rules.StripPrefix != "" { // an adapter knows its base without the wrapper
+			if m.Tensors, err = (selection.Rules{StripPrefix: rules.StripPrefix}).Apply(m.Tensors, o.log); err != nil {
+				return err
+			}
+			rules.StripPrefix = ""
+		}
 		if err := o.merge(ctx, m); err != nil {
 			return fmt.Errorf("--lora %s: %w", o.Selection.LoRA, err)
 		}
 	}
 	m.lengthenRuns()
-	m.Tensors, err = o.Selection.rules().Apply(m.Tensors, o.log)
+	m.Tensors, err = rules.Apply(m.Tensors, o.log)
 	return err
 }
 
@@ -55,7 +63,7 @@ func (o *opener) unpack(m *Model) error {
 		return err
 	}
 	m.Tensors = unpacked.Tensors
-	o.log.warnAll(unpacked.Warnings)
+	o.log.addAll(unpacked.Warnings, nil)
 	if !unpacked.DropSettings {
 		return nil
 	}
@@ -86,7 +94,7 @@ func (o *opener) merge(ctx context.Context, m *Model) error {
 		return err
 	}
 	m.Tensors = merged.Tensors
-	o.log.warnAll(merged.Warnings)
+	o.log.addAll(merged.Warnings, nil)
 	if slices.ContainsFunc(vocabularyFiles, files.place.Has) {
 		o.log.Notef("using the adapter's tokenizer")
 		m.borrow(files.Folder, tokenizerFiles)

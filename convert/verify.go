@@ -2,7 +2,10 @@ package convert
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 
 	"github.com/decant/decant/internal/compare"
@@ -38,18 +41,25 @@ type TensorReport struct {
 // Verify compares the tensors of out with those of src, whatever their formats
 // and shardings, and whichever program wrote out. Of the options it uses
 // Selection, which applies to src, and Jobs, Formats, Progress and Message.
-// A difference is no error: it is in the Verification.
+// A difference is no error: it is in the Verification. An output too damaged
+// to open gives [ErrMismatch].
 func Verify(ctx context.Context, src, out string, opts Options) (*Verification, error) {
 	if err := opts.Selection.validate(); err != nil {
 		return nil, err
 	}
 	locator := newLocator(&opts)
-	got, err := opener{Options: &Options{Formats: opts.Formats}, locator: locator, log: &log{source: out, notify: opts.Message}}.locateAndOpen(ctx, out)
+	place, err := locator.Locate(ctx, out)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", out, err)
+	}
+	got, err := opener{Options: &Options{Formats: opts.Formats}, locator: locator, log: &log{source: out, notify: opts.Message}}.open(ctx, place)
 	if err == nil {
 		defer got.Close()
 		err = got.dropUnsupported(opts.Selection.SkipUnsupported)
 	}
-	if err != nil {
+	if err != nil && place.IsLocal() && ctx.Err() == nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, errorOf(ErrMismatch, "%s is not a whole model, so keep the source: %v", out, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", out, err)
 	}
 	want, err := opener{Options: &opts, locator: locator, log: &log{source: src, notify: opts.Message}}.openLike(ctx, src, got)
@@ -57,10 +67,20 @@ func Verify(ctx context.Context, src, out string, opts Options) (*Verification, 
 		return nil, fmt.Errorf("%s: %w", src, err)
 	}
 	defer want.Close()
+	for _, path := range got.Files {
+		if info, err := os.Stat(path); err == nil && want.place.WasRead(info) {
+			return nil, fmt.Errorf("%s is on both sides, and a file compared with itself proves nothing; name the source's own file", path)
+		}
+	}
 
 	v := &Verification{Source: src, Output: out}
 	if v.Tensors, err = compareModels(ctx, want, got, &opts); err != nil {
 		return nil, err
+	}
+	if got.Format != ggufFormat {
+		for _, name := range want.submodulesNotIn(got.place) {
+			v.Tensors = append(v.Tensors, TensorReport{Name: name, Problem: "the tensors of this file are missing from the output"})
+		}
 	}
 	if err := want.Check(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", src, err)

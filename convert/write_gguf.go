@@ -48,6 +48,11 @@ func (ggufWriter) Plan(ctx context.Context, job *Job) ([]Output, error) {
 	if err := job.Model.enterGGUF(&job.Options); err != nil {
 		return nil, err
 	}
+	for key := range job.Options.Metadata {
+		if old := job.Model.GGUF.Get(key); old != nil && old != any(job.Model.GGUF.Text(key)) {
+			return nil, fmt.Errorf("--metadata writes text, and %q is a %T; use --override-kv", key, old)
+		}
+	}
 	mixes, err := g.mixes()
 	if err != nil {
 		return nil, err
@@ -71,8 +76,7 @@ func (m *Model) enterGGUF(opts *Options) error {
 			return err
 		}
 		m.GGUF, m.Tensors = translated.Metadata, translated.Tensors
-		m.log.warnAll(translated.Warnings)
-		m.log.noteAll(translated.Notes)
+		m.log.addAll(translated.Warnings, translated.Notes)
 	} else {
 		if opts.GGUF.PreTokenizer != "" {
 			m.GGUF.Set("tokenizer.ggml.pre", opts.GGUF.PreTokenizer)
@@ -119,7 +123,7 @@ func (m *Model) translate(opts *Options) (*family.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.log.warnAll(warnings)
+	m.log.addAll(warnings, nil)
 	return family.AdapterToGGUF(m.Folder, pairs, options)
 }
 

@@ -72,7 +72,7 @@ func (m *Model) planMLX(typeName string) (*mlx.Model, error) {
 	}
 	plan, err := mlx.Plan(m.Folder, tensors, mlxBits[typeName])
 	if err == nil {
-		m.log.noteAll(plan.Notes)
+		m.log.addAll(nil, plan.Notes)
 	}
 	return plan, err
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/decant/decant/internal/family"
 	"github.com/decant/decant/internal/floats"
 	"github.com/decant/decant/internal/jsonfile"
+	"github.com/decant/decant/internal/source"
 	"github.com/decant/decant/internal/stream"
+	"github.com/decant/decant/internal/words"
 	"github.com/decant/decant/safetensors"
 	"github.com/decant/decant/tensor"
 )
@@ -91,8 +93,7 @@ func (m *Model) leaveGGUF(skipUnsupported bool) error {
 		return err
 	}
 	m.Tensors = restored.Tensors
-	m.log.warnAll(restored.Warnings)
-	m.log.noteAll(restored.Notes)
+	m.log.addAll(restored.Warnings, restored.Notes)
 	if m.home == nil || !m.home.Has(configName) {
 		m.replace(configName, restored.Config)
 	}
@@ -124,10 +125,15 @@ func (j *Job) planFolders(framework string, store func(typeName string) ([]tenso
 	metadata["format"] = framework
 	maps.Copy(metadata, j.Options.Metadata)
 	var companions []string
+	var carried *source.Place
 	if j.naming.isFolder {
 		if companions, err = m.companionNames(); err != nil {
 			return nil, err
 		}
+		carried = m.home
+	}
+	for _, name := range m.submodulesNotIn(carried) {
+		m.log.Warnf("%s is a part of this model, and is not in the output; convert it by itself", words.Escape(name))
 	}
 	folder := m.Folder
 	for _, typeName := range j.typesOrDefault() {

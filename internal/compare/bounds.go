@@ -56,7 +56,11 @@ type Grid struct {
 	Floor float64
 }
 
-const smallestHalf = 0x1p-24
+const (
+	smallestHalf = 0x1p-24
+	// However coarse the grid, an error this near a row's own size is a lost row.
+	mostOfRow = 0.8
+)
 
 var grids = map[tensor.DType]Grid{
 	tensor.Q8_0:  {32, 1.0 / 127, 127 * smallestHalf},
@@ -88,13 +92,13 @@ func (g *Grid) measure(pair Pair) measure {
 	return onFloats(pair, func(want, got []float32) finding {
 		found := finding{wrongAt: -1}
 		for start := 0; start < len(want); start += row {
-			var misses, peaks float64
+			var misses, peaks, squares float64
 			for at := start; at < start+row; at += block {
-				miss, peak := blockError(want[at:at+block], got[at:at+block])
-				peak += g.Floor / g.Bound
-				misses, peaks = misses+miss, peaks+float64(block)*peak*peak
+				miss, square, peak := blockError(want[at:at+block], got[at:at+block])
+				misses, squares, peaks = misses+miss, squares+square, peaks+float64(block)*peak*peak
 			}
-			relative := math.Sqrt(misses / peaks)
+			scale := min(math.Sqrt(peaks), mostOfRow/g.Bound*math.Sqrt(squares)) + g.Floor/g.Bound*math.Sqrt(float64(row))
+			relative := math.Sqrt(misses) / scale
 			if math.IsNaN(relative) {
 				relative = math.Inf(1)
 			}
@@ -107,14 +111,14 @@ func (g *Grid) measure(pair Pair) measure {
 	})
 }
 
-func blockError(want, got []float32) (squares, peak float64) {
+func blockError(want, got []float32) (misses, squares, peak float64) {
 	var largest uint32
 	for i, w := range want {
 		miss := float64(w - got[i])
-		squares += miss * miss
+		misses, squares = misses+miss*miss, squares+float64(w)*float64(w)
 		largest = max(largest, math.Float32bits(w)<<1)
 	}
-	return squares, float64(math.Float32frombits(largest >> 1))
+	return misses, squares, float64(math.Float32frombits(largest >> 1))
 }
 
 func onFloats(pair Pair, judge func(want, got []float32) finding) measure {

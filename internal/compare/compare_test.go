@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/decant/decant/internal/lazy"
@@ -61,6 +62,10 @@ func TestEveryGridPassesItsQuantizerAndFailsSwappedRows(t *testing.T) {
 			got := lazy.Generate("w", dtype, shape, shape.Len(), func(dst []byte, _ int64) error { return encoder.Encode(dst, values, 0) })
 			if v := judge(t, lazy.FromFloats("w", shape, values), got); v.Problem != "" || v.Exact {
 				t.Errorf("%s: %+v", dtype, v)
+			}
+			zeros := lazy.Generate("w", dtype, shape, columns, func(dst []byte, _ int64) error { clear(dst); return nil })
+			if v := judge(t, lazy.FromFloats("w", shape, values), zeros); !strings.HasSuffix(v.Problem, "row 0") {
+				t.Errorf("%s, all zeros: %+v", dtype, v)
 			}
 			if v := judge(t, lazy.FromFloats("w", shape, swapped), got); v.Problem == "" {
 				t.Errorf("%s with two rows swapped: %+v", dtype, v)

@@ -1,7 +1,6 @@
 package output
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // ErrAppeared reports a file that was not there when the output was planned.
@@ -17,6 +17,23 @@ var ErrAppeared = errors.New("something else wrote it in the meantime")
 // A journal names the files of a commit. The staging folder holds them by
 // number, so that nothing in it looks like a model.
 type journal struct{ New, Old []string }
+
+// Names end with NUL, since they may hold any other byte, and so does each list.
+const endOfList = "\x00\x00"
+
+func (j journal) encode() []byte {
+	return []byte(strings.Join(j.New, "\x00") + endOfList + strings.Join(j.Old, "\x00") + endOfList)
+}
+
+func decodeJournal(text []byte) (j journal, whole bool) {
+	lists := strings.Split(string(text), endOfList)
+	if len(lists) != 3 {
+		return j, false
+	}
+	names := func(list string) []string { return strings.FieldsFunc(list, func(r rune) bool { return r == 0 }) }
+	j = journal{names(lists[0]), names(lists[1])}
+	return j, len(j.New) > 0
+}
 
 func (d *Draft) stage() string          { return d.lockPath + ".d" }
 func (d *Draft) journalPath() string    { return Join(d.stage(), "journal") }
@@ -113,10 +130,7 @@ func (d *Draft) swap(j journal) error {
 }
 
 func (d *Draft) writeJournal(j journal) error {
-	text, err := json.Marshal(j)
-	if err != nil {
-		return err
-	}
+	text := j.encode()
 	file, err := createFile(d.disk, d.journalPath(), d.final(d.Name), int64(len(text)), d.Sync)
 	if err != nil {
 		return err
@@ -131,13 +145,12 @@ func (d *Draft) writeJournal(j journal) error {
 // clearStage removes the staging folder, after undoing a commit that began and
 // did not end. It can itself be interrupted and run again.
 func (d *Draft) clearStage() error {
-	var j journal
 	text, err := os.ReadFile(d.journalPath())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	// Nothing is moved until the journal is whole.
-	if json.Unmarshal(text, &j) == nil && len(j.New) > 0 && exists(d.stagedNew(len(j.New)-1)) {
+	if j, whole := decodeJournal(text); whole && exists(d.stagedNew(len(j.New)-1)) {
 		if err := d.undo(j); err != nil {
 			return fmt.Errorf("the old output is kept in %s, and the next run will put it back: %w", d.stage(), err)
 		}

@@ -52,6 +52,13 @@ func createFile(disk disk, temp, name string, size int64, sync bool) (*File, err
 	return f, nil
 }
 
+// inheritMode keeps a private file private when it is replaced.
+func (f *File) inheritMode() {
+	if old, err := os.Lstat(f.name); err == nil && old.Mode().IsRegular() {
+		_ = f.file.Chmod(old.Mode().Perm() | 0o600) // some file systems have no modes
+	}
+}
+
 // WriteAt writes within the file's planned size.
 func (f *File) WriteAt(p []byte, off int64) (int, error) {
 	if f.gathered != nil {

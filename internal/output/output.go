@@ -86,6 +86,9 @@ func begin(t Target, disk disk) (_ *Draft, err error) {
 			return nil, err
 		}
 		d.files = append(d.files, file)
+		if len(t.Replace) > 0 {
+			file.inheritMode()
+		}
 	}
 	return d, nil
 }

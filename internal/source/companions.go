@@ -36,7 +36,7 @@ func (p *Place) Companions(weights Weights) (carried, left []string, err error) 
 				dirs = append(dirs, name)
 			case err == nil && info.IsDir():
 				left = append(left, name+"/")
-			case err == nil && info.Mode().IsRegular() && info.Size() <= maxCompanionBytes && !holdsOtherWeights(name):
+			case err == nil && info.Mode().IsRegular() && (isSubmodule(name) || info.Size() <= maxCompanionBytes && !holdsWeights(name)):
 				carried = append(carried, name)
 			default:
 				left = append(left, name)
@@ -46,13 +46,26 @@ func (p *Place) Companions(weights Weights) (carried, left []string, err error) 
 	return carried, left, nil
 }
 
-// holdsOtherWeights spares the safetensors of a subfolder, such as the dense
-// layer of a sentence-transformers model, which are part of the model.
-func holdsOtherWeights(name string) bool {
-	if strings.Contains(name, "/") && path.Ext(name) == ".safetensors" {
-		return false
-	}
+// isSubmodule recognizes the weights of a subfolder that can go along as they are.
+func isSubmodule(name string) bool { return strings.HasSuffix(name, "/model.safetensors") }
+
+func holdsWeights(name string) bool {
 	return kindOf(name) != 0 || slices.Contains([]string{".ot", ".tflite", ".onnx_data", ".chk"}, path.Ext(name))
+}
+
+// SubmoduleWeights names the weights in each subfolder that a loader reads.
+func (p *Place) SubmoduleWeights() (names []string) {
+	if !p.IsModel() {
+		return nil
+	}
+	subfolders, _ := p.loadedSubfolders() // a list that cannot be read names none
+	for _, dir := range subfolders {
+		entries, err := fs.ReadDir(p.Folder, dir)
+		if name := usualSet(setsAmong(entries)); err == nil && name != "" && path.Clean(dir) != "." {
+			names = append(names, path.Join(dir, name))
+		}
+	}
+	return names
 }
 
 func (p *Place) loadedSubfolders() ([]string, error) {

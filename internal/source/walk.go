@@ -48,7 +48,7 @@ func (p *Place) walk(w Walk, dir string, ancestors []fs.FileInfo) []Found {
 	}
 	var found []Found
 	for _, entry := range entries {
-		if w.passesOver(entry.Name()) {
+		if w.passesOver(entry.Name(), entries) {
 			continue
 		}
 		name, mode := path.Join(dir, entry.Name()), entry.Type()
@@ -69,9 +69,13 @@ func (p *Place) walk(w Walk, dir string, ancestors []fs.FileInfo) []Found {
 	return found
 }
 
-func (w Walk) passesOver(name string) bool {
-	if w.Models && (isHidden(name) || strings.HasSuffix(name, ".gguf") && firstOfSet(name) != name) {
+func (w Walk) passesOver(name string, siblings []fs.DirEntry) bool {
+	if w.Models && isHidden(name) {
 		return true
+	}
+	if w.Models && strings.HasSuffix(name, ".gguf") {
+		first := firstOfSet(name)
+		return first != name && slices.ContainsFunc(siblings, func(entry fs.DirEntry) bool { return entry.Name() == first })
 	}
 	return name == ".git" || isHidden(name) && strings.Contains(name, output.TempMark)
 }

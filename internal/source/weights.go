@@ -145,14 +145,7 @@ func (p *Place) setOf(name string) (Weights, error) {
 	if strings.HasSuffix(name, indexSuffix) {
 		return p.readIndex(name)
 	}
-	weights := Weights{Name: name, Files: []string{name}}
-	if part := shardName.FindStringSubmatch(name); part != nil {
-		count, _ := strconv.Atoi(part[3])
-		weights.Files = make([]string, max(count, 1))
-		for i := range weights.Files {
-			weights.Files[i] = fmt.Sprintf("%s-%05d-of-%s%s", part[1], i+1, part[3], part[4])
-		}
-	}
+	weights := Weights{Name: name, Files: shardsLike(name)}
 	if weights.Parallel = parallelName.MatchString(name); weights.Parallel {
 		found, err := fs.Glob(p.Folder, "consolidated.[0-9][0-9].pth")
 		if err != nil {
@@ -163,6 +156,20 @@ func (p *Place) setOf(name string) (Weights, error) {
 		}
 	}
 	return weights, p.checkPresent(weights.Files)
+}
+
+// shardsLike returns the names of all the shards that a file says it is one of.
+func shardsLike(name string) []string {
+	part := shardName.FindStringSubmatch(name)
+	if part == nil {
+		return []string{name}
+	}
+	count, _ := strconv.Atoi(part[3]) // it is all digits
+	names := make([]string, max(count, 1))
+	for i := range names {
+		names[i] = fmt.Sprintf("%s-%05d-of-%s%s", part[1], i+1, part[3], part[4])
+	}
+	return names
 }
 
 func (p *Place) readIndex(name string) (Weights, error) {
@@ -184,6 +191,11 @@ func (p *Place) readIndex(name string) (Weights, error) {
 		index.WeightMap[tensor], files[file] = file, true
 	}
 	weights := Weights{Name: name, Files: slices.Sorted(maps.Keys(files)), Homes: index.WeightMap}
+	for _, sibling := range shardsLike(weights.Files[0]) {
+		if !files[sibling] && p.Has(sibling) {
+			return weights, fmt.Errorf("%s names no tensor in the shard %q, so it is not this model's index; download it again, or remove it", name, sibling)
+		}
+	}
 	return weights, p.checkPresent(weights.Files)
 }
 
@@ -197,8 +209,13 @@ func (p *Place) checkPresent(files []string) error {
 
 // IsOneOfSeveral reports whether a file's name says that it is a shard.
 func IsOneOfSeveral(name string) bool {
-	part := shardName.FindStringSubmatch(name)
-	return part != nil && strings.TrimLeft(part[3], "0") != "1"
+	return len(shardsLike(name)) > 1 || parallelName.MatchString(name) && firstOfSet(name) != name
+}
+
+// IsAnotherCopy reports whether a set's name is one under which a model's
+// weights are commonly published a second time, in another format.
+func IsAnotherCopy(set string) bool {
+	return !strings.HasPrefix(set, "adapter_") && usualSet([]string{set}) != "" || kindOf(set) >= kindsByExtension[".gguf"]
 }
 
 // InSets reports whether a file is part of one of the sets that [Weights.Others] names.
