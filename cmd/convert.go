@@ -38,8 +38,9 @@ func newConvert() *cobra.Command {
 		Long: `Convert each SRC: a PyTorch checkpoint, a safetensors, GGUF or ONNX file, an
 index of shards, a model folder, or hf://org/name[@revision][/file].
 
-Without -o the output goes beside the source. Without --type every value stays
-as it is. An output appears whole or not at all, and a source is never changed.`,
+Without -o the output goes beside the source. Without --type, safetensors keep
+every bit, and a GGUF gets the 16- or 32-bit type that loses nothing. An output
+appears whole or not at all, and a source is never changed.`,
 		Example: `  decant convert model.pt                        # model.safetensors
   decant convert My-Model/ -o out/ --type bf16   # shards, config and tokenizer
   decant convert My-Model/ -o my-model.gguf      # a GGUF that loses nothing
@@ -91,7 +92,7 @@ func (c *conversion) addFlags(command *cobra.Command, addOwn func(*pflag.FlagSet
 		return arguments(1, -1, "at least one SRC, or --files-from")(command, args)
 	}
 	group(command, "Output", func(flags *pflag.FlagSet) {
-		flags.StringVarP(&o.Output, "output", "o", "", "write to `OUT`: a .safetensors or .gguf file, or else a folder")
+		flags.StringVarP(&o.Output, "output", "o", "", "write to `OUT`: a file, if it has the format's extension, or else a folder")
 		addOwn(flags)
 		flags.Func("max-shard-size", "start a new file past `SIZE` (default: 5GB in a folder, and one file for GGUF)", setSize(&o.MaxShardSize))
 		flags.Func("metadata", "add `KEY=VALUE` to the output's metadata (repeatable)", addMetadata(&o.Metadata))
@@ -164,7 +165,7 @@ func (c *conversion) run(command *cobra.Command, args []string) error {
 		}
 	})
 	say.endProgress()
-	if !errors.Is(err, convert.ErrOptions) && (len(args) > 1 || c.batch.Recursive || c.batch.Open) {
+	if !errors.Is(err, convert.ErrOptions) && (len(args) > 1 || c.batch.Recursive || c.batch.AlwaysSeveral) {
 		report.summarize()
 	}
 	if err != nil {
@@ -175,7 +176,7 @@ func (c *conversion) run(command *cobra.Command, args []string) error {
 
 // readFiles reads the files that flags name.
 func (c *conversion) readFiles(command *cobra.Command, args []string) error {
-	c.batch.Sources, c.batch.Open = args, c.filesFrom != ""
+	c.batch.Sources, c.batch.AlwaysSeveral = args, c.filesFrom != ""
 	if c.filesFrom != "" {
 		list, err := readOrStop(command, c.filesFrom)
 		if err == nil && !c.nul {

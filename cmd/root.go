@@ -132,6 +132,7 @@ func (w *guardedWriter) Write(p []byte) (int, error) {
 
 // NewRoot returns the decant command, with every subcommand.
 func NewRoot() *cobra.Command {
+	cobra.EnableCommandSorting = false // the main ones come first
 	root := &cobra.Command{
 		Use:   "decant",
 		Short: "Convert model checkpoints to safetensors and GGUF",
@@ -151,5 +152,3 @@ it needs little memory, and it runs nothing that is in a file.`,
 	root.AddCommand(newConvert(), newQuantize(), newInspect(), newScan(), newVerify(), newTypes(), newFamilies())
 	return root
 }
-
-func init() { cobra.EnableCommandSorting = false }

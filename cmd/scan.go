@@ -91,7 +91,7 @@ func (s *scanner) scanSource(ctx context.Context, locator *source.Locator, src s
 	for _, file := range found {
 		line, err := scanLine{Source: place.PathOf(file.Name)}, file.Err
 		if err == nil {
-			line.Report, err = place.Scan(ctx, file.Name)
+			line.Report, err = scanFile(ctx, place, file.Name)
 		}
 		if ctx.Err() != nil {
 			break
@@ -99,6 +99,23 @@ func (s *scanner) scanSource(ctx context.Context, locator *source.Locator, src s
 		s.add(line, err, len(found) == 1)
 	}
 	return len(found)
+}
+
+// scanFile scans a file in a place. A file that stands where weights should, and is
+// something else, is a problem: the weights have not been seen.
+func scanFile(ctx context.Context, p *source.Place, name string) (*scan.Report, error) {
+	defer p.CloseFiles()
+	file, err := p.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	report, err := scan.File(ctx, file, file.Size)
+	if err == nil && report.Pickles == 0 && report.Clean() && (name == p.File || source.NamedLikeWeights(name)) {
+		if cause := source.Diagnose(file); cause != nil {
+			report.Problems = append(report.Problems, scan.Note{Text: cause.Error()})
+		}
+	}
+	return report, err
 }
 
 func (s *scanner) add(line scanLine, err error, alone bool) {

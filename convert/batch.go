@@ -17,10 +17,10 @@ type Batch struct {
 	// Recursive takes a folder for the checkpoints and model folders under it,
 	// and mirrors its tree under Options.Output.
 	Recursive bool
-	// Open says that the list might have been longer, so Options.Output is a
-	// folder of outputs, and Options.Part a share of the sources, even if there
-	// is only one.
-	Open bool
+	// AlwaysSeveral makes Options.Output a folder of outputs, and Options.Part a
+	// share of the sources, even if there is only one. Set it for a list whose
+	// length varies.
+	AlwaysSeveral bool
 	// FailFast starts no more sources once one has failed.
 	FailFast bool
 }

@@ -101,6 +101,9 @@ func (r *run) pipeline(ctx context.Context, t task, opts *Options, log *log) ([]
 	if err := m.dropUnsupported(opts.Selection.SkipUnsupported); err != nil {
 		return nil, err
 	}
+	if err := m.checkRoundedOnce(opts.Types); err != nil {
+		return nil, err
+	}
 	job := &Job{Model: m, Options: *opts, naming: t.naming}
 	outputs, err := r.format.Writer.Plan(ctx, job)
 	if err != nil {

@@ -60,6 +60,11 @@ func (m *Model) companionNames() ([]string, error) {
 	}
 	names, left, err := m.home.Companions(m.weights)
 	left = slices.DeleteFunc(left, func(name string) bool { return source.InSets(name, m.weights.Others) })
+	for _, name := range names {
+		if target := m.home.LinkOutside(name); target != "" {
+			m.log.Warnf("%s is a link to %s, which is copied into the output", words.Escape(name), words.Escape(target))
+		}
+	}
 	if len(left) > 0 {
 		m.log.Notef("not copied to the output: %s", words.List(left))
 	}

@@ -16,7 +16,7 @@ import (
 // before anything is written.
 func (r *run) gather(ctx context.Context, b Batch) ([]task, error) {
 	opts := &r.opts
-	severalSources := len(b.Sources) > 1 || b.Recursive || b.Open
+	severalSources := len(b.Sources) > 1 || b.Recursive || b.AlwaysSeveral
 	several := severalSources || opts.severalTypes()
 	if several && r.format.names(opts.Output) {
 		return nil, errorOf(ErrOptions, "with several sources or types, -o is a folder that receives them, and cannot be %s", opts.Output)

@@ -37,6 +37,7 @@ type Model struct {
 	// home is the place whose other files go with the model, if there is one.
 	home       *source.Place
 	extraFiles []string // in Folder, but not in home's listing
+	isComputed bool     // some weights are merged or dequantized, and rounded to their type
 	places     []*source.Place
 	checks     []func(context.Context) error
 	closers    []io.Closer

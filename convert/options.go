@@ -14,8 +14,8 @@ import (
 )
 
 // Options say what to write and how. The zero value writes safetensors beside
-// the source, with every value as it is. Each field is the flag of the decant
-// command with that name, and errors speak of it so.
+// the source, with every value as it is. Errors name an option by its flag in
+// the decant command: --max-shard-size for MaxShardSize.
 type Options struct {
 	// Output is a file, if it has a format's extension, and otherwise a folder.
 	// If it is empty, the output goes beside the source.

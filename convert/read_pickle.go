@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -37,10 +36,11 @@ func (pickleReader) Read(ctx context.Context, in Input) (*Model, error) {
 		o.log.Warnf("%s names %s, which could do harm if it were loaded in Python; nothing was run, and `decant scan` shows more",
 			words.Escape(in.name), words.List(dangerous))
 	}
-	if len(checkpoint.LeftOut) > 0 {
+	if left := words.List(checkpoint.LeftOut); left != "" && checkpoint.Key == "" {
+		o.log.Warnf("leaving out what is no part of its state_dict(): %s", left)
+	} else if left != "" {
 		wasUnasked := o.Selection.Key == ""
-		o.log.add(wasUnasked, fmt.Sprintf("taking %s, and leaving out %s; --key . takes everything",
-			cmp.Or(words.Escape(checkpoint.Key), "its tensors"), words.List(checkpoint.LeftOut)))
+		o.log.add(wasUnasked, fmt.Sprintf("taking %s, and leaving out %s; --key . takes everything", words.Escape(checkpoint.Key), left))
 	}
 	check := func(ctx context.Context) error { return o.inFile(in.name, checkpoint.Check(ctx)) }
 	return &Model{

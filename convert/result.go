@@ -9,7 +9,7 @@ import (
 // A Status says how far a source or an output got.
 type Status string
 
-// The statuses.
+// A source has Failed if it has an error, and is Skipped if all its outputs are.
 const (
 	Converted Status = "converted"
 	Planned   Status = "planned" // by a dry run

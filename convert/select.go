@@ -12,6 +12,7 @@ import (
 	"github.com/decant/decant/internal/lora"
 	"github.com/decant/decant/internal/prequant"
 	"github.com/decant/decant/internal/selection"
+	"github.com/decant/decant/tensor"
 )
 
 // selectTensors applies the patterns last, since they could part a packed
@@ -62,7 +63,7 @@ func (o *opener) unpack(m *Model) error {
 	if err != nil {
 		return err
 	}
-	m.Tensors = unpacked.Tensors
+	m.Tensors, m.isComputed = unpacked.Tensors, len(unpacked.Kinds) > 0
 	o.log.addAll(unpacked.Warnings, nil)
 	if !unpacked.DropSettings {
 		return nil
@@ -93,7 +94,7 @@ func (o *opener) merge(ctx context.Context, m *Model) error {
 	if err != nil {
 		return err
 	}
-	m.Tensors = merged.Tensors
+	m.Tensors, m.isComputed = merged.Tensors, true
 	o.log.addAll(merged.Warnings, nil)
 	if slices.ContainsFunc(vocabularyFiles, files.place.Has) {
 		o.log.Notef("using the adapter's tokenizer")
@@ -111,6 +112,22 @@ func (o *opener) merge(ctx context.Context, m *Model) error {
 		}
 		return config, err
 	})
+}
+
+// checkRoundedOnce refuses a float type, among several types, that would get
+// computed weights only after they were rounded to another.
+func (m *Model) checkRoundedOnce(types []string) error {
+	if !m.isComputed || len(types) < 2 {
+		return nil
+	}
+	for _, name := range types {
+		for _, t := range m.Tensors {
+			if isFloatType(name) && len(t.Shape) > 1 && t.DType.IsFloat() && t.DType != tensor.F32 && string(t.DType) != name {
+				return fmt.Errorf("in one pass with other types, the %s weights would be rounded to %s first; convert to %[1]s by itself", name, t.DType)
+			}
+		}
+	}
+	return nil
 }
 
 // isAdapter reports whether the source is a PEFT adapter by itself.

@@ -131,7 +131,14 @@ func (j *Job) staleFiles(t *target, out Output) ([]string, error) {
 	}
 	var stale []string
 	for _, entry := range entries {
-		if name := entry.Name(); out.owns(name) && !planned[name] {
+		name := entry.Name()
+		if !out.owns(name) || planned[name] {
+			continue
+		}
+		// A split GGUF may be merged beside its parts, and the reverse.
+		if info, err := os.Stat(output.Join(t.Dir, name)); err == nil && t.Name != "" && j.Model.place.WasRead(info) {
+			t.Owns = nil
+		} else {
 			stale = append(stale, name)
 		}
 	}

@@ -115,7 +115,7 @@ func (o opener) openLike(ctx context.Context, src string, got *Model) (*Model, e
 	default:
 		err = m.leaveGGUF(skip)
 	}
-	if err == nil && o.dequantize && got.isMLX() {
+	if err == nil && o.dequantize && got.isMLX() && !m.isMLX() {
 		err = m.enterMLX()
 	}
 	if err != nil {

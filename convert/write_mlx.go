@@ -41,7 +41,7 @@ func (mlxWriter) Plan(_ context.Context, job *Job) ([]Output, error) {
 	}
 	// Quantized outputs share each source, and so one reading of it.
 	sources := make(map[string]*tensor.Tensor)
-	return job.planFolders("mlx", func(typeName string) (stored []tensor.Tensor, parts []Part, err error) {
+	return job.planFolders(mlxFormat, func(typeName string) (stored []tensor.Tensor, parts []Part, err error) {
 		plan, err := m.planMLX(typeName)
 		if err != nil {
 			return nil, nil, err

@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"encoding/binary"
 	"math"
 
 	"github.com/decant/decant/internal/scratch"
@@ -23,6 +24,23 @@ var precisions = map[tensor.DType]precision{
 // measure insists that each value is within half a unit in the last place. A
 // value that the type can hold must so be held exactly.
 func (p precision) measure(pair Pair) measure {
+	asFloat32 := p.measureFloat32(pair)
+	if pair.Want.DType != tensor.F64 {
+		return asFloat32
+	}
+	return func(want, got []byte, n int64) (finding, error) {
+		found, err := asFloat32(want, got, n)
+		for ; len(want) > 0; want = want[8:] {
+			w := math.Float64frombits(binary.LittleEndian.Uint64(want))
+			if lost := math.Abs(w - float64(float32(w))); lost > 0 {
+				found.inexact, found.error = true, max(found.error, lost/max(math.Abs(w), p.smallest))
+			}
+		}
+		return found, err
+	}
+}
+
+func (p precision) measureFloat32(pair Pair) measure {
 	return onFloats(pair, func(want, got []float32) finding {
 		found := finding{wrongAt: -1}
 		for i, w := range want {

@@ -1,6 +1,8 @@
 package compare
 
 import (
+	"bytes"
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -34,6 +36,15 @@ func TestCastsMustGiveTheNearestValue(t *testing.T) {
 		one := func(v float32) tensor.Tensor { return lazy.FromFloats("w", tensor.Shape{1}, []float32{v}) }
 		if v := judge(t, one(c.want), lazy.Cast(one(c.got), tensor.F16)); (v.Problem == "") != c.ok {
 			t.Errorf("%g stored as %g: %+v", c.want, c.got, v)
+		}
+	}
+}
+
+func TestRoundedDoublesAreNotIdentical(t *testing.T) {
+	for value, exact := range map[float64]bool{0.5: true, 0.1: false} {
+		double := tensor.Tensor{DType: tensor.F64, Data: bytes.NewReader(binary.LittleEndian.AppendUint64(nil, math.Float64bits(value)))}
+		if v := judge(t, double, lazy.Cast(double, tensor.F32)); v.Exact != exact || v.Problem != "" {
+			t.Errorf("%g: %+v", value, v)
 		}
 	}
 }

@@ -76,6 +76,17 @@ func Read(folder fs.FS, name string, v any) error {
 	return nil
 }
 
+// ReadOptional is Read, but leaves v as it is if there is no such file, or no folder.
+func ReadOptional(folder fs.FS, name string, v any) error {
+	if folder == nil {
+		return nil
+	}
+	if err := Read(folder, name, v); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 func replaceNonFinite(text []byte, with func(length int) []byte) []byte {
 	out := make([]byte, 0, len(text))
 	for inString := false; len(text) > 0; {

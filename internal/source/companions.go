@@ -1,9 +1,9 @@
 package source
 
 import (
-	"errors"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -46,6 +46,26 @@ func (p *Place) Companions(weights Weights) (carried, left []string, err error) 
 	return carried, left, nil
 }
 
+// LinkOutside returns where a file really is, if links take it out of the
+// folder, other than to the blobs of the Hugging Face cache.
+func (p *Place) LinkOutside(name string) (target string) {
+	if !p.IsLocal() {
+		return ""
+	}
+	resolve := func(name string) string {
+		resolved, _ := filepath.EvalSymlinks(p.PathOf(name)) // what does not resolve is not copied either
+		resolved, _ = filepath.Abs(resolved)
+		return resolved
+	}
+	target, folder := resolve(name), resolve(".")
+	for _, home := range []string{folder, filepath.Join(folder, "..", "..", "blobs")} {
+		if relative, err := filepath.Rel(home, target); err == nil && filepath.IsLocal(relative) {
+			return ""
+		}
+	}
+	return target
+}
+
 // isSubmodule recognizes the weights of a subfolder that can go along as they are.
 func isSubmodule(name string) bool { return strings.HasSuffix(name, "/model.safetensors") }
 
@@ -70,7 +90,7 @@ func (p *Place) SubmoduleWeights() (names []string) {
 
 func (p *Place) loadedSubfolders() ([]string, error) {
 	var modules []struct{ Path string }
-	if err := jsonfile.Read(p.Folder, "modules.json", &modules); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := jsonfile.ReadOptional(p.Folder, "modules.json", &modules); err != nil {
 		return nil, err
 	}
 	subfolders := []string{"additional_chat_templates"}

@@ -41,6 +41,20 @@ func TestWeightsOfAFolder(t *testing.T) {
 	}
 }
 
+func TestWalkTellsModelsFromLooseCheckpoints(t *testing.T) {
+	for names, want := range map[string]string{
+		"m/config.json m/model.safetensors m/pytorch_model.bin m/sub/a.pt":  "[{m true <nil>}]",
+		"m/a.bin.index.json m/a-00001-of-00001.bin":                         "[{m true <nil>}]",
+		"config.json model.pt model.safetensors":                            "[{config.json false <nil>} {model.pt false <nil>} {model.safetensors false <nil>}]",
+		"model.safetensors sub/a.pt .hidden.pt":                             "[{model.safetensors false <nil>} {sub/a.pt false <nil>}]",
+		"a-00001-of-00002.gguf a-00002-of-00002.gguf b-00002-of-00002.gguf": "[{a-00001-of-00002.gguf false <nil>} {b-00002-of-00002.gguf false <nil>}]",
+	} {
+		if got := fmt.Sprint(folderOf(names).Walk(Walk{Models: true})); got != want {
+			t.Errorf("%s: got %s", names, got)
+		}
+	}
+}
+
 func TestCompanions(t *testing.T) {
 	p := folderOf("model.safetensors config.json .gitattributes tf_model.h5 optimizer.pt onnx/a.json 1_Pooling/config.json 1_Pooling/x.bin")
 	p.Folder.(fstest.MapFS)["modules.json"] = &fstest.MapFile{Data: []byte(`[{"path": ""}, {"path": "1_Pooling"}]`)}

@@ -80,9 +80,21 @@ func (w Walk) passesOver(name string, siblings []fs.DirEntry) bool {
 	return name == ".git" || isHidden(name) && strings.Contains(name, output.TempMark)
 }
 
+// isModelFolder tells a model from a folder of loose checkpoints, one of which
+// may have been converted to a usual name.
 func isModelFolder(entries []fs.DirEntry) bool {
 	sets := setsAmong(entries)
-	return usualSet(sets) != "" || len(sets) == 1 && strings.HasSuffix(sets[0], indexSuffix)
+	usual := usualSet(sets)
+	hasIndex := strings.HasSuffix(usual, indexSuffix) || len(sets) == 1 && strings.HasSuffix(sets[0], indexSuffix)
+	if hasIndex || IsOneOfSeveral(usual) || parallelName.MatchString(usual) {
+		return true
+	}
+	isConverted := slices.ContainsFunc(sets, func(set string) bool {
+		return kindOf(set) == kindsByExtension[".pt"] && !slices.Contains(usualNames, set) && fileStem(set) == fileStem(usual)
+	})
+	return slices.Contains(usualNames, usual) && !isConverted && slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
+		return slices.Contains([]string{"config.json", "adapter_config.json", "params.json"}, entry.Name())
+	})
 }
 
 // NamedLikeWeights reports whether a file's extension promises weights.

@@ -33,7 +33,7 @@ type formula func(code int64, scale, zero float64) float32
 // Each scheme has its own order of rounding, and these are torch's.
 var formulas = map[string]formula{
 	"per_tensor_affine": func(code int64, scale, zero float64) float32 {
-		return float32(scale) * float32(code-int64(zero))
+		return float32(scale) * float32(float64(code)-zero)
 	},
 	"per_channel_affine": func(code int64, scale, zero float64) float32 {
 		return float32(float64(float32(code)-float32(zero)) * scale)
