@@ -31,8 +31,6 @@ type Model struct {
 	Metadata gguf.Metadata
 	// Tensors keep their source's type, unless their values were computed: then they are F32.
 	Tensors []tensor.Tensor
-	// Stops are the tokens that end a reply.
-	Stops []string
 	// Warnings say where llama.cpp will not give the source's results. Notes say what was left out or assumed.
 	Warnings, Notes []string
 }
@@ -79,7 +77,7 @@ func ToGGUF(folder fs.FS, tensors []tensor.Tensor, opts Options) (*Model, error)
 	general.Set(modelTypeKey, p.modelType())
 	general.Set(prefixedKey, source.prefixed || p.metaLayout)
 	return &Model{
-		Metadata: slices.Concat(general, p.sampling(folder), p.metadata, tokens.Metadata), Tensors: made, Stops: tokens.Stops,
+		Metadata: slices.Concat(general, p.sampling(folder), p.metadata, tokens.Metadata), Tensors: made,
 		Warnings: append(p.warnings, tokens.Warnings...), Notes: p.notes,
 	}, nil
 }

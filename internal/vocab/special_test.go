@@ -71,8 +71,11 @@ func TestEndTokens(t *testing.T) {
 	}})
 
 	folder := files{"tokenizer.json": bpe(""), "added_tokens.json": turns, "chat_template.jinja": "{{ x }}<|im_end|>"}.folder()
-	if got := load(t, folder, Options{Rows: 8, EOS: IDs{5}}).Stops; !slices.Equal(got, []string{"<e>", "<|im_end|>"}) {
-		t.Errorf("a turn's end that only the template shows: got %q", got)
+	metadata := load(t, folder, Options{Rows: 8, EOS: IDs{5}}).Metadata
+	tokens := metadata.Get("tokenizer.ggml.tokens").([]string)
+	want := []int32{int32(slices.Index(tokens, "<e>")), int32(slices.Index(tokens, "<|im_end|>"))}
+	if got, _ := metadata.Get("tokenizer.ggml.eos_token_ids").([]int32); !slices.Equal(got, want) {
+		t.Errorf("a turn's end that only the template shows: got %v, want %v", got, want)
 	}
 }
 

@@ -55,8 +55,6 @@ func (ids *IDs) UnmarshalJSON(data []byte) error {
 type Vocabulary struct {
 	// Metadata holds the tokenizer.* keys, but for token_type_count, which belongs to the model.
 	Metadata gguf.Metadata
-	// Stops are the tokens that end a reply, the EOS token first.
-	Stops []string
 	// Warnings tell the user what llama.cpp will do differently, and what was left out.
 	Warnings []string
 
@@ -150,9 +148,6 @@ func Load(folder fs.FS, opts Options) (*Vocabulary, error) {
 	t.checkStripping(templates[defaultTemplate])
 
 	v := &Vocabulary{stripsSpaces: t.stripsLikePhi3()}
-	for _, id := range stops {
-		v.Stops = append(v.Stops, t.tokens[id].text)
-	}
 	v.Metadata = slices.Concat(t.metadata(pre), special.metadata(stops), templates.metadata())
 	v.Warnings = t.warnings
 	return v, nil
