@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -45,15 +44,9 @@ func (c exitCode) orNil() error {
 	return c
 }
 
-// A hostile pickle may hold 400 MB before a budget stops it, and the collector
-// would let that double.
-const memoryLimit = 440 << 20
-
 // Execute runs the command in os.Args, and returns its exit code.
 func Execute() int {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(memoryLimit)
-	}
+	tuneCollector()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	watchSignals(cancel)

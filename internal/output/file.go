@@ -6,6 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"sync/atomic"
+	"syscall"
+
+	"github.com/decant/decant/internal/scratch"
 )
 
 // disk holds the calls that tests make fail.
@@ -33,6 +36,7 @@ type File struct {
 	name      string
 	sync      bool
 	gathered  []byte
+	buffer    *scratch.Buffer
 	written   atomic.Int64
 	completed bool
 }
@@ -40,11 +44,12 @@ type File struct {
 func createFile(disk disk, temp, name string, size int64, sync bool) (*File, error) {
 	f := &File{disk: disk, temp: temp, name: name, sync: sync}
 	var err error
-	if f.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE, 0o666); err != nil {
+	if f.file, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|syscall.O_NONBLOCK, 0o666); err != nil {
 		return nil, f.explain(err)
 	}
 	if size <= smallFile {
-		f.gathered = make([]byte, size)
+		f.gathered, f.buffer = scratch.Bytes(size)
+		clear(f.gathered)
 	} else if err := allocate(f.file, size); err != nil {
 		f.abandon()
 		return nil, f.explain(err)
@@ -99,6 +104,10 @@ func (f *File) finish() (err error) {
 }
 
 func (f *File) abandon() {
+	if f.buffer != nil {
+		f.buffer.Release()
+		f.gathered, f.buffer = nil, nil
+	}
 	if !f.completed {
 		_ = f.file.Close()
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func openLock(path string, create bool) (*os.File, error) {
-	flags := unix.O_RDWR | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	flags := unix.O_RDWR | unix.O_NOFOLLOW | unix.O_NONBLOCK
 	if create {
 		flags |= unix.O_CREAT | unix.O_EXCL
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 
 	"github.com/decant/decant/internal/lazy"
+	"github.com/decant/decant/internal/scratch"
 )
 
 // A file this small is read with one call, rather than one for each tensor,
@@ -23,8 +24,10 @@ type File struct {
 	Name string // in the place's Folder
 	Size int64
 
-	file fs.File // nil if the contents are in memory
-	info fs.FileInfo
+	file   fs.File // nil if the contents are in memory
+	info   fs.FileInfo
+	memory bytes.Reader
+	buffer *scratch.Buffer
 }
 
 // Open opens a file in Folder, until the Place is closed.
@@ -48,20 +51,24 @@ func (p *Place) OpenIn(folder fs.FS, name string) (*File, error) {
 	if f.Size = f.info.Size(); f.Size > smallFile || len(p.files) > maxSmallFiles {
 		return f, nil
 	}
-	contents := make([]byte, f.Size)
+	var contents []byte
+	contents, f.buffer = scratch.Bytes(f.Size)
 	if err := lazy.ReadFull(f, contents, 0); err != nil {
 		return nil, err
 	}
-	f.ReaderAt = bytes.NewReader(contents)
-	return f, f.close()
+	f.memory.Reset(contents)
+	f.ReaderAt, f.file = &f.memory, nil
+	return f, file.Close()
 }
 
-func (f *File) close() error {
-	file := f.file
-	if f.file = nil; file == nil {
-		return nil
+func (f *File) close() {
+	if f.buffer != nil {
+		f.memory.Reset(nil) // a late read must fail, not see another file
+		f.buffer.Release()
 	}
-	return file.Close()
+	if f.file != nil {
+		_ = f.file.Close() // it was only read
+	}
 }
 
 // CheckUnchanged fails if an open file has been written to since it was

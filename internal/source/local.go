@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 )
 
 var errIrregular = errors.New("it is a pipe or a device, and a checkpoint is read out of order; save it to a file first")
@@ -43,7 +44,7 @@ func (l *localFolder) Open(name string) (fs.File, error) {
 	if !info.IsDir() && !info.Mode().IsRegular() {
 		return nil, errIrregular
 	}
-	file, err := os.Open(l.pathOf(name))
+	file, err := os.OpenFile(l.pathOf(name), os.O_RDONLY|syscall.O_NONBLOCK, 0) // or Go spends four calls on that flag
 	if err != nil {
 		return nil, err
 	}

@@ -102,11 +102,10 @@ func (l *Locator) locateOnHub(ctx context.Context, src string) (*Place, error) {
 	return p, nil
 }
 
-// CloseFiles closes every file that Open returned. They were only read, so
-// nothing can be lost in closing them.
+// CloseFiles closes every file that Open returned.
 func (p *Place) CloseFiles() {
 	for _, file := range p.files {
-		_ = file.close()
+		file.close()
 	}
 	p.files = nil
 }

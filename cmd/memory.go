@@ -1,0 +1,21 @@
+package cmd
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+// A hostile pickle may hold 400 MB before a budget stops it, and the collector
+// would let that double.
+const memoryLimit = 440 << 20
+
+// ballast counts as heap, and takes no memory since it is never touched. With
+// a heap as small as ours, a batch would otherwise collect every few files.
+var ballast []byte
+
+func tuneCollector() {
+	ballast = make([]byte, 8<<20)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(memoryLimit)
+	}
+}
