@@ -46,5 +46,5 @@ func readImportance(place *source.Place) (*quant.Importance, error) {
 	if err != nil {
 		return nil, err
 	}
-	return quant.NewImportance(asMap(contents.Metadata), contents.Tensors)
+	return quant.NewImportance(contents.Metadata.Map(), contents.Tensors)
 }

@@ -42,7 +42,7 @@ func (g *ggufJob) mixes() ([]quant.Mix, error) {
 
 // lossless returns the narrowest floating-point mix that holds every matrix.
 func (g *ggufJob) lossless() quant.Mix {
-	choices, err := quant.Mix(tensor.F16).Choose(asMap(g.Model.GGUF), g.Model.Tensors, quant.Options{AllowRequantize: true})
+	choices, err := quant.Mix(tensor.F16).Choose(g.Model.GGUF.Map(), g.Model.Tensors, quant.Options{AllowRequantize: true})
 	if err != nil {
 		return quant.Mix(tensor.F32) // and the error comes again when that is planned
 	}
@@ -99,7 +99,7 @@ func (g *ggufJob) choose(mix quant.Mix) ([]quant.Choice, error) {
 		}
 		return choices, nil
 	}
-	choices, err := mix.Choose(asMap(g.metadata(mix)), m.Tensors, g.quant)
+	choices, err := mix.Choose(g.metadata(mix).Map(), m.Tensors, g.quant)
 	if errors.Is(err, quant.ErrRequantize) {
 		return nil, fmt.Errorf("%w; start from the 16-bit model, or add --allow-requantize", err)
 	} else if err != nil {

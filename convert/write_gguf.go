@@ -136,11 +136,3 @@ func (out *Output) addGGUF(name string, whole *gguf.File, parts []Part, maxBytes
 	out.Files = append(out.Files, files...)
 	return nil
 }
-
-func asMap(metadata gguf.Metadata) quant.Metadata {
-	keys := make(quant.Metadata, len(metadata))
-	for _, entry := range metadata {
-		keys[entry.Key] = entry.Value
-	}
-	return keys
-}

@@ -45,6 +45,15 @@ func (m Metadata) Uint(key string) (n uint64, ok bool) {
 	return 0, false
 }
 
+// Map returns the values by key, as package quant takes them.
+func (m Metadata) Map() map[string]any {
+	values := make(map[string]any, len(m))
+	for _, entry := range m {
+		values[entry.Key] = entry.Value
+	}
+	return values
+}
+
 // Set gives key a value, in its old place if it has one.
 func (m *Metadata) Set(key string, value any) {
 	if i := m.index(key); i >= 0 {

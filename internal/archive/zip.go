@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/decant/decant/internal/lazy"
+	"github.com/decant/decant/internal/scratch"
 )
 
 // Magic starts a zip file.
@@ -126,7 +127,8 @@ type directory struct {
 func clamp(n uint64) int64 { return int64(min(n, 1<<60)) }
 
 func (z *Zip) findDirectory(size int64) (directory, error) {
-	tail := make([]byte, min(size, end64Size+locatorSize+endSize+math.MaxUint16))
+	tail, buffer := scratch.Bytes(min(size, end64Size+locatorSize+endSize+math.MaxUint16))
+	defer buffer.Release()
 	tailOffset := size - int64(len(tail))
 	if err := lazy.ReadFull(z.r, tail, tailOffset); err != nil {
 		return directory{}, err

@@ -3,6 +3,7 @@
 package jsonfile
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -17,29 +18,45 @@ import (
 // The largest tokenizers and shard indexes published are about 35 MB.
 const maxSize = 256 << 20
 
-// Text returns a file's contents as UTF-8, without a byte order mark.
-func Text(folder fs.FS, name string) ([]byte, error) {
+// Stream hands parse a file of a model folder and its size, once it is known
+// to be a regular file, of a sane size, and no Git LFS pointer. It puts the
+// file's name in the error.
+func Stream(folder fs.FS, name string, parse func(r *bufio.Reader, size int64) error) error {
 	info, err := fs.Stat(folder, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", name)
+		return fmt.Errorf("%s is not a regular file", name)
 	}
 	if info.Size() > maxSize {
-		return nil, fmt.Errorf("%s is too large: %d bytes, over the limit of %d MiB", name, info.Size(), maxSize>>20)
+		return fmt.Errorf("%s is too large: %d bytes, over the limit of %d MiB", name, info.Size(), maxSize>>20)
 	}
 	file, err := folder.Open(name)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer file.Close()
-	text := make([]byte, info.Size())
-	if _, err := io.ReadFull(file, text); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", name, err)
+	const pointer = "version https://git-lfs"
+	r := bufio.NewReaderSize(io.LimitReader(file, info.Size()), max(int(min(info.Size(), 256<<10)), 4<<10))
+	if start, _ := r.Peek(len(pointer)); string(start) == pointer { // parse meets any error again
+		return fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull`", name)
 	}
-	if bytes.HasPrefix(text, []byte("version https://git-lfs")) {
-		return nil, fmt.Errorf("%s is a Git LFS pointer, not the file itself; run `git lfs pull`", name)
+	if err := parse(r, info.Size()); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// Text returns a file's contents as UTF-8, without a byte order mark.
+func Text(folder fs.FS, name string) (text []byte, err error) {
+	err = Stream(folder, name, func(r *bufio.Reader, size int64) error {
+		text = make([]byte, size)
+		_, err := io.ReadFull(r, text)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	return ToUTF8(text)
 }

@@ -82,7 +82,7 @@ func Permute(t tensor.Tensor, axes ...int) tensor.Tensor {
 	if t.Err != nil || !isPermutation {
 		return failed(t, "shape %v cannot be put in the order %v", t.Shape, axes)
 	}
-	dense := denseStrides(t.Shape)
+	dense := DenseStrides(t.Shape)
 	shape, strides := make(tensor.Shape, len(axes)), make([]int64, len(axes))
 	for i, axis := range axes {
 		shape[i], strides[i] = t.Shape[axis], dense[axis]
@@ -98,7 +98,7 @@ func Slice(t tensor.Tensor, axis int, from, to int64) tensor.Tensor {
 	if t.Err != nil || axis < 0 || axis >= len(t.Shape) || from < 0 || to < from || to > t.Shape[axis] {
 		return failed(t, "shape %v has no range %d:%d in dimension %d", t.Shape, from, to, axis)
 	}
-	shape, strides := slices.Clone(t.Shape), denseStrides(t.Shape)
+	shape, strides := slices.Clone(t.Shape), DenseStrides(t.Shape)
 	shape[axis] = to - from
 	return rearrange(t, shape, from*strides[axis], strides)
 }
@@ -110,7 +110,8 @@ func rearrange(t tensor.Tensor, shape tensor.Shape, offset int64, strides []int6
 	return out
 }
 
-func denseStrides(shape tensor.Shape) []int64 {
+// DenseStrides returns the strides of a shape whose values are in row-major order.
+func DenseStrides(shape tensor.Shape) []int64 {
 	strides, step := make([]int64, len(shape)), int64(1)
 	for i, dim := range slices.Backward(shape) {
 		strides[i] = step

@@ -2,8 +2,6 @@ package scan
 
 import (
 	_ "embed"
-	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -27,16 +25,6 @@ func (c Class) String() string { return classNames[c] }
 
 // MarshalText implements [encoding.TextMarshaler].
 func (c Class) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
-
-// UnmarshalText implements [encoding.TextUnmarshaler].
-func (c *Class) UnmarshalText(text []byte) error {
-	i := slices.Index(classNames, string(text))
-	if i < 0 {
-		return fmt.Errorf("unknown class %q", text)
-	}
-	*c = Class(i)
-	return nil
-}
 
 var (
 	//go:embed harmless.txt

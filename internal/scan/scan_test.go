@@ -11,7 +11,6 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -252,10 +251,8 @@ func TestClassify(t *testing.T) {
 }
 
 func TestJSON(t *testing.T) {
-	want := report(t, alarm)
-	text, err := json.Marshal(want)
-	var got scan.Report
-	if err := errors.Join(err, json.Unmarshal(text, &got)); err != nil || !reflect.DeepEqual(&got, want) || !bytes.Contains(text, []byte(`"class":"dangerous"`)) {
+	text, err := json.Marshal(report(t, alarm))
+	if err != nil || !bytes.Contains(text, []byte(`"class":"dangerous"`)) || !bytes.HasSuffix(text, []byte(`"findings":[],"problems":[]}`)) {
 		t.Errorf("%s: %v", text, err)
 	}
 }

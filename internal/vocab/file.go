@@ -10,40 +10,18 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-)
 
-// maxFileBytes is several times the size of the largest tokenizer.json in use.
-const maxFileBytes = 256 << 20
+	"github.com/decant/decant/internal/jsonfile"
+)
 
 // readFile streams a file to parse, and puts the file's name in the error.
 func readFile(folder fs.FS, name string, parse func(*bufio.Reader) error) error {
-	info, err := fs.Stat(folder, name)
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file", name)
-	}
-	file, err := folder.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	r := bufio.NewReaderSize(io.LimitReader(file, info.Size()), 256<<10)
-	switch {
-	case info.Size() == 0:
-		err = errors.New("the file is empty; download it again")
-	case info.Size() > maxFileBytes:
-		err = fmt.Errorf("at %d bytes, the file is too large to be a tokenizer", info.Size())
-	case startsWith(r, "version https://git-lfs"):
-		err = errors.New("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
-	default:
-		err = parse(r)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
+	return jsonfile.Stream(folder, name, func(r *bufio.Reader, size int64) error {
+		if size == 0 {
+			return errors.New("the file is empty; download it again")
+		}
+		return parse(r)
+	})
 }
 
 func startsWith(r *bufio.Reader, prefix string) bool {

@@ -3,7 +3,6 @@ package vocab
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -40,11 +39,11 @@ func readSettings(folder fs.FS, modelType string) (*settings, error) {
 		EOS IDs `json:"eos_token_id"`
 	}
 	err := cmp.Or(
-		readOptional(folder, "tokenizer_config.json", s),
-		readOptional(folder, "tokenizer_config.json", &config),
-		readOptional(folder, "special_tokens_map.json", &specialsMap),
-		readOptional(folder, "added_tokens.json", &s.addedByText),
-		readOptional(folder, "generation_config.json", &generation),
+		jsonfile.ReadOptional(folder, "tokenizer_config.json", s),
+		jsonfile.ReadOptional(folder, "tokenizer_config.json", &config),
+		jsonfile.ReadOptional(folder, "special_tokens_map.json", &specialsMap),
+		jsonfile.ReadOptional(folder, "added_tokens.json", &s.addedByText),
+		jsonfile.ReadOptional(folder, "generation_config.json", &generation),
 	)
 	if err != nil {
 		return nil, err
@@ -65,13 +64,6 @@ func readSettings(folder fs.FS, modelType string) (*settings, error) {
 		return nil, fmt.Errorf("tokenizer_config.json or special_tokens_map.json: %w", err)
 	}
 	return s, nil
-}
-
-func readOptional(folder fs.FS, name string, v any) error {
-	if err := jsonfile.Read(folder, name, v); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 // takeSpecials collects the special tokens that a file names.

@@ -57,7 +57,7 @@ func readTemplates(folder fs.FS, config *settings, override string) (templates, 
 		var processor struct {
 			ChatTemplate templates `json:"chat_template"`
 		}
-		if err := readOptional(folder, "chat_template.json", &processor); err != nil {
+		if err := jsonfile.ReadOptional(folder, "chat_template.json", &processor); err != nil {
 			return nil, err
 		}
 		maps.Copy(found, processor.ChatTemplate)

@@ -125,10 +125,10 @@ func (a array) layout() (view container.View, err error) {
 	if err := (tensor.Tensor{DType: a.dtype, Shape: shape}).Validate(); err != nil {
 		return view, errors.Unwrap(err)
 	}
-	strides := rowMajorStrides(shape)
+	strides := lazy.DenseStrides(shape)
 	if a.fortran {
 		slices.Reverse(shape)
-		strides = rowMajorStrides(shape)
+		strides = lazy.DenseStrides(shape)
 		slices.Reverse(shape)
 		slices.Reverse(strides)
 	}
@@ -145,15 +145,6 @@ func (a array) layout() (view container.View, err error) {
 		view.Shape, view.Strides = append(view.Shape, shape[axis]), append(view.Strides, strides[axis])
 	}
 	return view, nil
-}
-
-func rowMajorStrides(shape []int64) []int64 {
-	strides, step := make([]int64, len(shape)), int64(1)
-	for i, dim := range slices.Backward(shape) {
-		strides[i] = step
-		step *= dim
-	}
-	return strides
 }
 
 // numpyScalar returns something like numpy.float32(0.5) as a plain number.

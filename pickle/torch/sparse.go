@@ -87,7 +87,7 @@ func (s *scatter) setCoordinates(shape tensor.Shape, indices tensor.Tensor) bool
 	if len(indices.Shape) != 2 || indices.Shape[0] > int64(len(shape)) {
 		return false
 	}
-	dims, strides := indices.Shape[0], rowMajorStrides(shape)
+	dims, strides := indices.Shape[0], lazy.DenseStrides(shape)
 	s.count, s.width = indices.Shape[1], shape[dims:].Len()
 	s.locate = func(places []int64, first int64) error {
 		w := newWindow(indices)
