@@ -27,7 +27,7 @@ func (e *Error) Unwrap() error { return e.Err }
 // Limits bound the work done on one file. A field that is 0 takes its default;
 // no limit can be switched off.
 type Limits struct {
-	Steps  int64 // opcodes run and values visited; 40 million by default
+	Steps  int64 // opcodes run and values visited, the slow ones counted more than once; 64 million by default
 	Memory int64 // bytes allocated, whether or not they stay in use; 400 MiB
 	Depth  int   // levels of nesting; 10,000
 }
@@ -44,7 +44,7 @@ type Budget struct {
 // NewBudget returns a budget that also runs out when ctx is done.
 func NewBudget(ctx context.Context, limits Limits) *Budget {
 	if limits.Steps <= 0 {
-		limits.Steps = 40_000_000
+		limits.Steps = 64_000_000
 	}
 	if limits.Memory <= 0 {
 		limits.Memory = 400 << 20
@@ -80,6 +80,7 @@ func (b *Budget) Allocate(n int64) error {
 		return fmt.Errorf("%w: it needs more than %d MiB of memory", ErrLimit, b.limits.Memory>>20)
 	}
 	b.memory += n
+	b.steps += allocationSteps // the next Step looks at it
 	return nil
 }
 
@@ -99,6 +100,14 @@ const (
 	objectCost = 64
 	mapCost    = 320 // an empty map
 	slotCost   = 96  // an entry, with its share of the tables that were outgrown
+)
+
+// What takes several times as long as a plain opcode, so that the limit on
+// steps bounds the time.
+const (
+	allocationSteps = 6
+	memoSteps       = 2
+	slotSteps       = 32 // a large map misses the cache
 )
 
 // rounded allows for the size classes of Go's allocator.

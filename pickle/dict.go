@@ -85,6 +85,7 @@ func (d *Decoder) setItems(dict *Dict, items []Value) {
 			}
 		}
 		if dict.index != nil && d.pay(slotCost) {
+			d.check(d.budget.Step(slotSteps))
 			dict.index[hashable] = len(dict.entries)
 		}
 		dict.entries = append(dict.entries, entry{key, value})

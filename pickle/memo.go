@@ -37,6 +37,7 @@ func (d *Decoder) put(index uint64) {
 	if m.lookup(index) == nil {
 		m.count++
 	}
+	d.check(d.budget.Step(memoSteps))
 	page := index / pageSize
 	if page == uint64(len(m.pages)) && d.pay((pageSize+4)*valueCost) {
 		m.pages = append(m.pages, new([pageSize]Value))
@@ -47,6 +48,7 @@ func (d *Decoder) put(index uint64) {
 	case m.sparse == nil && d.pay(mapCost):
 		m.sparse = map[uint64]Value{index: value}
 	case d.pay(slotCost):
+		d.check(d.budget.Step(slotSteps))
 		m.sparse[index] = value
 	}
 }
