@@ -22,7 +22,7 @@ lint:
 	GOARCH=arm64 go vet ./...
 	cd internal/_gen && go vet ./... && go mod tidy -diff && golangci-lint run
 	ruff check .
-	mypy --strict --ignore-missing-imports --follow-imports=skip --allow-untyped-calls $$(git ls-files '*.py' ':!internal/conformance')
+	mypy .
 
 generate:
 	go generate ./...

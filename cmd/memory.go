@@ -9,13 +9,12 @@ import (
 // would let that double.
 const memoryLimit = 440 << 20
 
-// ballast counts as heap, and takes no memory since it is never touched. With
-// a heap as small as ours, a batch would otherwise collect every few files.
-var ballast []byte
-
-func tuneCollector() {
-	ballast = make([]byte, 8<<20)
+// tuneCollector returns ballast to be kept alive. It counts as heap, and takes
+// no memory since it is never touched. With a heap as small as ours, a batch
+// would otherwise collect every few files.
+func tuneCollector() (ballast []byte) {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memoryLimit)
 	}
+	return make([]byte, 8<<20)
 }

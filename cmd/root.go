@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -46,7 +47,7 @@ func (c exitCode) orNil() error {
 
 // Execute runs the command in os.Args, and returns its exit code.
 func Execute() int {
-	tuneCollector()
+	defer runtime.KeepAlive(tuneCollector())
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	watchSignals(cancel)

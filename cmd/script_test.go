@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -62,19 +63,19 @@ func holds(ts *testscript.TestScript, _ bool, args []string) {
 func writePickle(ts *testscript.TestScript, _ bool, args []string) {
 	const array = "cnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\n(K\x00tC\x01btR" +
 		"(K\x01(K\x02tcnumpy\ndtype\n(Vf4\n\x89\x88tR(K\x03V<\nNNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb\x89C\x08\x00\x00\x80\x3f\x00\x00\x00\x40tb"
-	text := "\x80\x03}"
+	text := []byte("\x80\x03}")
 	for _, word := range args[1:] {
 		if module, name, isCall := strings.Cut(word, ":"); isCall {
-			text += "Vhook\nc" + module + "\n" + name + "\n(Vdate\ntRs"
+			text = fmt.Appendf(text, "Vhook\nc%s\n%s\n(Vdate\ntRs", module, name)
 		} else if outer, inner, isPath := strings.Cut(word, "/"); isPath {
-			text += "V" + outer + "\n}V" + inner + "\n" + array + "ss"
+			text = fmt.Appendf(text, "V%s\n}V%s\n%sss", outer, inner, array)
 		} else {
-			text += "V" + word + "\n" + array + "s"
+			text = fmt.Appendf(text, "V%s\n%ss", word, array)
 		}
 	}
 	path := ts.MkAbs(args[0])
 	ts.Check(os.MkdirAll(filepath.Dir(path), 0o777))
-	ts.Check(os.WriteFile(path, []byte(text+"."), 0o666))
+	ts.Check(os.WriteFile(path, append(text, '.'), 0o666))
 }
 
 func hardLink(ts *testscript.TestScript, _ bool, args []string) {

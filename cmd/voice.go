@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -47,13 +48,8 @@ func (v *voice) line(label, subject, text string) {
 	if v.colour && colours[label] != "" {
 		label = colours[label] + label + "\x1b[0m"
 	}
-	line := "decant: "
-	for _, part := range []string{label, words.Escape(subject)} {
-		if part != "" {
-			line += part + ": "
-		}
-	}
-	v.write(v.err, line+words.Escape(text)+"\n")
+	parts := slices.DeleteFunc([]string{"decant", label, words.Escape(subject), words.Escape(text)}, func(part string) bool { return part == "" })
+	v.write(v.err, strings.Join(parts, ": ")+"\n")
 }
 
 func (v *voice) fail(subject string, err error) { v.line("error", subject, err.Error()) }

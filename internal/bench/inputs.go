@@ -12,7 +12,7 @@ import (
 var (
 	//go:embed make_model.py
 	makeModel string
-	//go:embed make_checkpoints.py
+	//go:embed make_small_checkpoints.py
 	makeCheckpoints string
 )
 

@@ -134,7 +134,7 @@ func lockPath(dir, name, share string) string {
 // Join is filepath.Join, except that ".." after a link keeps its meaning.
 func Join(dir, name string) string {
 	if strings.Contains(dir, "..") && name != "" && name != "." {
-		return strings.TrimRight(dir, `/`+string(filepath.Separator)) + string(filepath.Separator) + name
+		return strings.TrimSuffix(dir, string(filepath.Separator)) + string(filepath.Separator) + name
 	}
 	return filepath.Join(dir, name)
 }

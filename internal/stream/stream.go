@@ -85,7 +85,7 @@ func (s *Schedule) Add(t *tensor.Tensor, encoder tensor.Encoder, file io.WriterA
 	}
 	for i, e := range f.encodings {
 		if reflect.ValueOf(encoder).Comparable() && e.encoder == encoder {
-			f.encodings[i].places = append(e.places, to)
+			f.encodings[i].places = append(f.encodings[i].places, to)
 			return
 		}
 	}

@@ -2,7 +2,6 @@ package vocab
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -22,11 +21,6 @@ func readFile(folder fs.FS, name string, parse func(*bufio.Reader) error) error 
 		}
 		return parse(r)
 	})
-}
-
-func startsWith(r *bufio.Reader, prefix string) bool {
-	head, _ := r.Peek(len(prefix)) // the next read meets the same error
-	return bytes.Equal(head, []byte(prefix))
 }
 
 // asUTF8 drops a byte order mark, and decodes UTF-16 if the mark says so.

@@ -1,4 +1,4 @@
-"""Write 1,000 checkpoints of 130 KB, a hundred to a folder: python make_checkpoints.py DIR"""
+"""Write 1,000 checkpoints of 130 KB, a hundred to a folder: python make_small_checkpoints.py DIR"""
 
 import sys
 from pathlib import Path
