@@ -1,5 +1,8 @@
 """Checkpoints that are large in size or in number of tensors, written by torch and read back by safetensors."""
 
+import shutil
+
+import pytest
 import torch
 from safetensors import safe_open
 
@@ -10,6 +13,8 @@ def peak_megabytes(run, *argv):
 
 
 def test_past_4_gib_in_64_mb(run, binary, tmp_path):
+    if shutil.disk_usage(tmp_path).free < 10e9:
+        pytest.skip("this needs 10 GB of disk")
     source, out = tmp_path / "large.pt", tmp_path / "large.safetensors"
     counting = torch.arange(23200 * 23200, dtype=torch.int32).reshape(23200, 23200)
     state = {"counting": counting, "transposed": (~counting).t(), "past_4_gib": torch.randn(5)}
