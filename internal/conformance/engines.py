@@ -91,7 +91,7 @@ def distance(got, want):
     return np.inf if np.isnan(error) else error
 
 
-def decoder_error(model, text, options, tmp):
+def decoder_error(model, text, options, tmp, centred=False):
     for retries in range(20, -1, -1):
         try:
             llama("llama-results", "-p", text, "-o", tmp / "results.gguf", *options)
@@ -102,7 +102,10 @@ def decoder_error(model, text, options, tmp):
             text = text.rpartition(" ")[0]
     results = {t.name: np.array(t.data).ravel() for t in gguf.GGUFReader(tmp / "results.gguf").tensors}
     ids = results["tokens"].tolist()
-    return text, ids, distance(results["logits"], model(torch.tensor([ids])).logits[0])
+    got, want = results["logits"].reshape(len(ids), -1), model(torch.tensor([ids])).logits[0]
+    if centred:
+        got, want = got - got.mean(-1, keepdims=True), want - want.mean(-1, keepdim=True)
+    return text, ids, distance(got, want)
 
 
 def pooling_of(folder):
@@ -180,7 +183,7 @@ def load_model(folder):
 
 
 @torch.no_grad()
-def check_outputs(path, folder, tok, *options, limit=None, change=None):
+def check_outputs(path, folder, tok, *options, limit=None, change=None, **how):
     """Holds the outputs for a short and a long prompt to the limit, and returns the larger error."""
     model, measure = load_model(folder)
     if change:
@@ -189,7 +192,7 @@ def check_outputs(path, folder, tok, *options, limit=None, change=None):
     worst, limit = 0.0, limit or (WITH_GELU if gelu else TIGHT)
     for prompt, context in prompts(tok, getattr(model.config, "max_position_embeddings", 512) - 2):
         with tempfile.TemporaryDirectory() as tmp:
-            text, ids, error = measure(model, prompt, ["-m", path, "-c", context, *options, *EXACT], Path(tmp))
+            text, ids, error = measure(model, prompt, ["-m", path, "-c", context, *options, *EXACT], Path(tmp), **how)
         # transformers was given llama.cpp's ids, so the error is about the weights alone.
         assert error <= limit, f"error {error:.2g} over {len(ids)} tokens"
         # llama-debug frames a text only if the model wants a BOS token.
@@ -198,9 +201,9 @@ def check_outputs(path, folder, tok, *options, limit=None, change=None):
     return worst
 
 
-def compare(path, folder, limit=None):
+def compare(path, folder, limit=None, **how):
     tok = load_tokenizer(folder)
-    error = check_outputs(path, folder, tok, limit=limit)
+    error = check_outputs(path, folder, tok, limit=limit, **how)
     check_metadata(path, tok)
     check_tokens(path, tok)
     return error

@@ -118,10 +118,14 @@ def test_an_adapter_on_every_matrix(name, converted, decant, tmp_path):
         "cross-encoder/ms-marco-MiniLM-L6-v2",
         "distilbert/distilbert-base-uncased",
         "google/flan-t5-small",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "openai-community/gpt2",
     ],
 )
 def test_published_models(name, real_model, decant, tmp_path):
     folder = real_model(name)
     decant("convert", folder, "-o", tmp_path / "model.gguf", "--type", "f32")
-    print(f"error {engines.compare(tmp_path / 'model.gguf', folder, limit=engines.TRAINED):.1e}")
+    # GPT-2's logits share a large offset, which softmax ignores and llama.cpp's half-precision GELU disturbs.
+    how = {"centred": True} if name.endswith("gpt2") else {}
+    print(f"error {engines.compare(tmp_path / 'model.gguf', folder, limit=engines.TRAINED, **how):.1e}")
     (tmp_path / "model.gguf").unlink()
