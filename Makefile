@@ -55,8 +55,7 @@ release:
 	.ci/install $(TOOLS) lint
 	goreleaser release --clean $(RELEASE_FLAGS)
 
-check-release:
-	.ci/install $(TOOLS) lint
+check-release: release
 	internal/conformance/check-release.sh
 
 vulncheck:

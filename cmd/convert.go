@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -156,6 +157,10 @@ func (c *conversion) run(command *cobra.Command, args []string) error {
 	if err := c.readFiles(command, args); err != nil {
 		return err
 	}
+	isBatch := len(args) > 1 || c.batch.Recursive || c.batch.AlwaysSeveral
+	if isBatch {
+		defer runtime.KeepAlive(ballast())
+	}
 	say := newVoice(command, c.quiet)
 	c.opts.Message, c.opts.Progress = say.message, say.progress()
 	report := &batchReport{say: say, json: c.json, counts: make(map[convert.Status]int)}
@@ -165,7 +170,7 @@ func (c *conversion) run(command *cobra.Command, args []string) error {
 		}
 	})
 	say.endProgress()
-	if !errors.Is(err, convert.ErrOptions) && (len(args) > 1 || c.batch.Recursive || c.batch.AlwaysSeveral) {
+	if !errors.Is(err, convert.ErrOptions) && isBatch {
 		report.summarize()
 	}
 	if err != nil {

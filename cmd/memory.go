@@ -9,12 +9,12 @@ import (
 // would let that double.
 const memoryLimit = 440 << 20
 
-// tuneCollector returns ballast to be kept alive. It counts as heap, and takes
-// no memory since it is never touched. With a heap as small as ours, a batch
-// would otherwise collect every few files.
-func tuneCollector() (ballast []byte) {
+func limitMemory() {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(memoryLimit)
 	}
-	return make([]byte, 8<<20)
 }
+
+// ballast, while it is kept alive, lets that much more garbage gather. With a
+// heap as small as ours, a batch would otherwise collect every few files.
+func ballast() []byte { return make([]byte, 8<<20) }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -47,7 +46,7 @@ func (c exitCode) orNil() error {
 
 // Execute runs the command in os.Args, and returns its exit code.
 func Execute() int {
-	defer runtime.KeepAlive(tuneCollector())
+	limitMemory()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	watchSignals(cancel)
